@@ -1,0 +1,35 @@
+"""The model card: what someone needs to know before using a set of weights."""
+
+import json
+from dataclasses import dataclass
+
+_UNSTATED = "Not stated."
+
+
+@dataclass(frozen=True)
+class ModelCard:
+    """Markdown for each section of a saved model's `README.md`."""
+
+    summary: str = ""
+    data: str = _UNSTATED
+    licence: str = _UNSTATED
+    recipe: str = _UNSTATED
+    scores: str = "Not measured."
+    limits: str = _UNSTATED
+    licence_id: str = "other"  # the Hub's identifier, such as "mit"
+
+    def markdown(self, architecture: str) -> str:
+        """The card, with the header that the Hub reads."""
+        header = (
+            f"---\nlibrary_name: reflectremove\nlicense: {json.dumps(self.licence_id)}\n"
+            f"pipeline_tag: image-to-image\ntags: [{architecture}]\n---"
+        )
+        usage = (
+            "Load it with `reflectremove.from_pretrained` and run it with `reflectremove.restore`."
+        )
+        sections = [
+            f"## {name.title()}\n\n{getattr(self, name).strip()}"
+            for name in ("data", "licence", "recipe", "scores", "limits")
+        ]
+        parts = [header, f"# {architecture.upper()}", self.summary, usage, *sections]
+        return "\n\n".join(filter(None, parts)) + "\n"

@@ -1,0 +1,55 @@
+"""The frequency mining module (FMiM), with a Gaussian mask."""
+
+import math
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+
+from .basic import Conv, bottleneck, resize
+
+Mask = Literal["gaussian", "hard"]
+
+
+class GaussianFMiM(nn.Module):
+    """Embed an image and split it into low and high frequencies, at a learned cut-off.
+
+    Maps a `(B, H, W, 3)` image to two `(B, *size, dim)` maps of magnitudes, low then high.
+    `mask="hard"` is AdaIR's box, which the paper uses as a baseline.
+    """
+
+    def __init__(self, dim: int, mask: Mask = "gaussian") -> None:
+        super().__init__()
+        self.mask = mask
+        self.embed = Conv(3, dim, bias=False)
+        self.cutoff = bottleneck(dim, 8, 2, bias=False)
+        if mask == "hard":
+            self.cutoff[1] = nn.GELU()
+            self.cutoff.requires_grad_(False)  # the box passes no gradient to its size
+
+    def forward(self, image: Tensor, size: tuple[int, ...] | None = None) -> tuple[Tensor, Tensor]:
+        x = self.embed(image if size in (None, image.shape[1:3]) else resize(image, size or ()))
+        cutoff = self.cutoff(x.mean((1, 2))).sigmoid()  # (B, 2): vertical, horizontal
+        with torch.autocast(x.device.type, enabled=False):
+            exact = x.to(torch.promote_types(x.dtype, torch.float32))
+            vertical = self._low_pass(cutoff[:, :1].to(exact.dtype), x.shape[1])
+            horizontal = self._low_pass(cutoff[:, 1:].to(exact.dtype), x.shape[2])
+            low = (vertical @ exact.flatten(2)).view(x.shape).transpose(1, 2)
+            low = (horizontal @ low.flatten(2)).view(low.shape).transpose(1, 2).contiguous()
+            return low.abs().to(x.dtype), (exact - low).abs().to(x.dtype)
+
+    def _low_pass(self, cutoff: Tensor, side: int) -> Tensor:
+        """The `(B, side, side)` circulant matrix that equals FFT, mask, inverse FFT on one axis.
+
+        The mask is separable and even, so this needs no complex numbers, and compiles and exports.
+        """
+        index = torch.arange(side, device=cutoff.device)
+        frequency = torch.minimum(index, side - index)
+        if self.mask == "hard":
+            mask = (frequency < (side // 128 * cutoff).floor()).to(cutoff.dtype)
+        else:
+            mask = torch.exp(-0.5 * (frequency / (cutoff * side / 4 + 1e-8)) ** 2)
+        angle = (index[:, None] * index % side).to(cutoff.dtype) * (2 * math.pi / side)
+        cos, sin = angle.cos(), angle.sin()
+        mask = mask[:, None] / side
+        return (cos * mask) @ cos + (sin * mask) @ sin

@@ -1,0 +1,194 @@
+"""GFRRN: separate a photo into transmission, reflection and residual."""
+
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ..hub import HubModel
+from ..layers import DualStreamBlock, GaussianAFLB, MuGIBlock
+from ..layers.basic import Conv, Linear, PixelShuffle, channels_first, resize
+from .gfrrn_config import GFRRNConfig, Level
+from .images import check_images
+from .swin import Swin, SwinBlock
+from .swin_weights import published_tensors
+
+
+class Separation(NamedTuple):
+    """Three `(B, 3, H, W)` layers, unclipped, that sum to about the input."""
+
+    transmission: Tensor
+    reflection: Tensor
+    residual: Tensor
+
+
+def _mugi_blocks(dim: int, count: int) -> list[nn.Module]:
+    return [MuGIBlock(dim) for _ in range(count)]
+
+
+class PriorFusion(nn.Module):
+    """Join one of the backbone's maps to each stream; the deepest is also brought up a level."""
+
+    def __init__(self, prior_dim: int, level: Level, deepest: bool = False) -> None:
+        super().__init__()
+        dim = 2 * level.dim if deepest else level.dim
+        self.narrow: nn.Module = nn.Identity()
+        if prior_dim != dim:
+            self.narrow = nn.Sequential(nn.LayerNorm(prior_dim), Linear(prior_dim, dim))
+        self.enlarge = PixelShuffle(2) if deepest else nn.Identity()
+        dim = dim // 4 if deepest else dim
+        self.block = None
+        if level.attend_to_prior:
+            self.block = DualStreamBlock(dim, level.heads, level.window, attention="window")
+        self.widen = Linear(dim, level.dim) if deepest else nn.Identity()
+
+    def forward(self, prior: Tensor, streams: Tensor) -> Tensor:
+        prior, streams = self.enlarge(self.narrow(prior)), self.enlarge(streams)
+        if self.block is None:
+            return self.widen(prior + streams)
+        pairs = torch.stack([prior.expand_as(streams), streams]).flatten(1, 2)  # (2, 2B, H, W, C)
+        first, second = self.widen(self.block(pairs))
+        return (first + second).unflatten(0, (2, -1))
+
+
+class DecoderLevel(nn.Module):
+    """G-AFLB, dual-stream blocks, and a tail that leads to the next finer level."""
+
+    def __init__(self, config: GFRRNConfig, level: Level, finer: Level | None) -> None:
+        super().__init__()
+        self.frequency = None
+        if level.frequency and config.frequency_mask != "none":
+            self.frequency = GaussianAFLB(level.dim, level.heads, config.frequency_mask)
+        self.blocks = nn.Sequential()
+        for _ in range(level.blocks):
+            block = DualStreamBlock(
+                level.dim,
+                level.heads,
+                level.window,
+                attention=config.attention if level.agents else "window",
+                agents=level.agents,
+                min_agents=level.min_agents,
+            )
+            self.blocks.append(block)
+        if finer is None:
+            self.tail = nn.Sequential(*_mugi_blocks(level.dim, level.tail_blocks))
+        else:
+            dim = level.dim // 4
+            blocks = _mugi_blocks(dim, level.tail_blocks)
+            self.tail = nn.Sequential(PixelShuffle(2), *blocks, Linear(dim, finer.dim))
+
+    def forward(self, streams: Tensor, image: Tensor) -> Tensor:
+        if self.frequency is not None:
+            streams = self.frequency(streams, image)
+        return self.tail(self.blocks(streams))
+
+
+class PaintingHead(nn.Module):
+    """The paper's head: one convolution draws both layers, and a block draws what is left."""
+
+    def __init__(self, dim: int) -> None:
+        super().__init__()
+        self.layers = Conv(dim, 3)
+        self.residual = nn.Sequential(MuGIBlock(dim, streams=1), Conv(dim, 3))
+
+    def forward(self, streams: Tensor, image: Tensor) -> tuple[Tensor, ...]:
+        residual = self.residual(streams[:1] + streams[1:]).tanh()
+        layers = torch.cat([self.layers(streams), residual]).to(image.dtype)
+        if layers.shape[2:4] != image.shape[2:]:
+            layers = resize(layers, image.shape[2:])
+        return layers.movedim(-1, 2).unbind()
+
+
+class CorrectingHead(nn.Module):
+    """T is the input under a predicted gain and offset, so the input's detail costs nothing."""
+
+    def __init__(self, dim: int) -> None:
+        super().__init__()
+        self.correction = Conv(dim, 6)
+        self.detail = nn.Sequential(Conv(dim, 12), PixelShuffle(2))  # a finer offset
+        self.reflection = Conv(dim, 6)
+        for parameter in self.parameters():
+            nn.init.zeros_(parameter)  # start by returning the input
+
+    def forward(self, streams: Tensor, image: Tensor) -> tuple[Tensor, ...]:
+        first, second = streams
+        maps = (
+            *self.correction(first).chunk(2, -1),
+            self.detail(first),
+            *self.reflection(second).chunk(2, -1),
+        )
+        # Planar maps enlarge fastest. The factor keeps an optimiser's first steps small.
+        gain, offset, detail, reflection, residual = (
+            F.interpolate(
+                channels_first(0.25 * x.to(image.dtype)).contiguous(),
+                image.shape[2:],
+                mode="bilinear",
+            )
+            for x in maps
+        )
+        return image + gain * (image - 0.5) + offset + detail, reflection, residual
+
+
+class GFRRN(HubModel[GFRRNConfig]):
+    """Map `(B, 3, H, W)` photos in [0, 1], of any size, to a `Separation`."""
+
+    architecture = "gfrrn"
+    config_class = GFRRNConfig
+    block_classes = (SwinBlock, MuGIBlock, DualStreamBlock, GaussianAFLB)
+
+    def __init__(self, config: GFRRNConfig) -> None:
+        super().__init__(config)
+        levels, stride = config.levels, config.finest_stride
+        self.backbone = Swin(config.backbone, config.tuning)
+        self.stem = Conv(3, levels[0].dim, stride + 2, stride)
+        next_dims = [level.dim for level in levels[1:]] + [2 * levels[-1].dim]
+        self.encoder = nn.ModuleList(
+            nn.Sequential(
+                *_mugi_blocks(level.dim, level.encoder_blocks), Conv(level.dim, dim, 2, 2)
+            )
+            for level, dim in zip(levels, next_dims, strict=True)
+        )
+        self.fusions = nn.ModuleList(map(PriorFusion, self.backbone.dims, levels[-3:]))
+        self.fusions.append(PriorFusion(self.backbone.dims[-1], levels[-1], deepest=True))
+        self.decoder = nn.ModuleList(
+            DecoderLevel(config, level, finer)
+            for level, finer in zip(levels, (None, *levels), strict=False)
+        )
+        self.head = (PaintingHead if config.head == "paint" else CorrectingHead)(levels[0].dim)
+
+    def forward(self, x: Tensor) -> Separation:
+        check_images(x, channels=3)
+        height, width = x.shape[-2:]
+        if height % 32 or width % 32:
+            x = F.pad(x, (0, -width % 32, 0, -height % 32), mode="replicate")
+        image = x.permute(0, 2, 3, 1).contiguous()
+
+        stem = self.stem(_ycbcr(image) if self.config.colour == "ycbcr" else image)
+        skips = [torch.stack([stem, stem])]  # (2, B, H, W, C): transmission, reflection
+        for stage in self.encoder:
+            skips.append(stage(skips[-1]))
+        for index, fusion, prior in zip(
+            range(-4, 0), self.fusions, self.backbone(image), strict=True
+        ):
+            skips[index] = fusion(prior, skips[index])
+
+        streams = skips.pop()
+        for level in reversed(self.decoder):
+            streams = level(streams + skips.pop(), image)
+        layers = self.head(streams, x)  # heads take the photo, and give layers, as (B, 3, H, W)
+        return Separation(*(layer[..., :height, :width] for layer in layers))
+
+    def borrowed_tensors(self) -> tuple[dict[str, Tensor], str | None]:
+        tensors = self.backbone.published_parameters()
+        return {f"backbone.{k}": v for k, v in tensors.items()}, self.config.backbone.digest
+
+    def fetch_borrowed_tensors(self, **hub_options: object) -> dict[str, Tensor]:
+        tensors = published_tensors(self.config.backbone, **hub_options)
+        return {f"backbone.{name}": tensor for name, tensor in tensors.items()}
+
+
+def _ycbcr(image: Tensor) -> Tensor:
+    red, green, blue = image.unbind(-1)
+    luma = 0.299 * red + 0.587 * green + 0.114 * blue
+    return torch.stack([luma, 0.564 * (blue - luma) + 0.5, 0.713 * (red - luma) + 0.5], -1)

@@ -1,0 +1,130 @@
+"""GRL: restoration with global, regional and local attention."""
+
+import torch
+import torch.nn.functional as F
+from einops import repeat
+from torch import Tensor, nn
+
+from ..hub import HubModel
+from ..layers import MixedAttention
+from ..layers.basic import Conv, PixelShuffle, bottleneck, global_mean, init_linears, mlp
+from ..layers.strips import in_strips
+from .grl_config import GRLConfig
+from .images import check_images
+
+_RGB_MEAN = (0.4488, 0.4371, 0.4040)
+_HEAD_DIM = 64
+
+
+class ChannelAttentionConv(nn.Module):
+    """CAB, the local branch of the base size."""
+
+    def __init__(self, dim: int) -> None:
+        super().__init__()
+        self.convs = nn.Sequential(Conv(dim, dim // 4), nn.GELU(), Conv(dim // 4, dim))
+        self.gate = bottleneck(dim, 18, dim)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = self.convs(x)
+        return x * self.gate(global_mean(x)).sigmoid()
+
+
+class GRLBlock(nn.Module):
+    """A post-norm transformer layer. `index`, within its stage, sets its shifts and stripe."""
+
+    def __init__(self, config: GRLConfig, index: int, drop_path: float) -> None:
+        super().__init__()
+        self.drop_path = drop_path
+        self.attention = MixedAttention(
+            config.dim,
+            config.heads,
+            config.window,
+            (config.stripe[index % 2], config.stripe[1 - index % 2]),
+            anchor_factor=config.anchor_factor,
+            shift_window=index % 2 == 0,
+            shift_stripe=index % 4 >= 2,
+        )
+        self.conv = ChannelAttentionConv(config.dim) if config.conv_branch else None
+        self.norm1 = nn.LayerNorm(config.dim)
+        self.mlp = mlp(config.dim, 2 * config.dim)
+        self.norm2 = nn.LayerNorm(config.dim)
+        init_linears(self.mlp)
+
+    def forward(self, x: Tensor) -> Tensor:
+        attended = self.attention(x)
+        x = x if self.conv is None else x + self.conv(x)
+        return self._finish(x, attended) if self.training else in_strips(self._finish, x, attended)
+
+    def _finish(self, x: Tensor, attended: Tensor) -> Tensor:
+        x = x + self._drop(self.norm1(attended))
+        return x + self._drop(self.norm2(self.mlp(x)))
+
+    def _drop(self, branch: Tensor) -> Tensor:
+        if not self.training or not self.drop_path:
+            return branch
+        return branch * F.dropout(branch.new_ones(len(branch), 1, 1, 1), self.drop_path)
+
+
+class GRL(HubModel[GRLConfig]):
+    """Map `(B, C, H, W)` images in [0, 1], of any size, to restored ones, `scale` times larger."""
+
+    architecture = "grl"
+    config_class = GRLConfig
+    block_classes = (GRLBlock,)
+    mean: Tensor
+
+    def __init__(self, config: GRLConfig) -> None:
+        super().__init__(config)
+        dim = config.dim
+        self.stem = Conv(config.in_channels, dim)
+        self.norm_start = nn.LayerNorm(dim)
+        total = sum(config.depths)
+        rates = (config.drop_path * layer / max(total - 1, 1) for layer in range(total))
+        self.stages = nn.ModuleList(
+            nn.Sequential(*(GRLBlock(config, i, next(rates)) for i in range(depth)))
+            for depth in config.depths
+        )
+        self.stage_convs = nn.ModuleList(Conv(dim, dim) for _ in config.depths)
+        self.norm_end = nn.LayerNorm(dim)
+        self.body_conv = Conv(dim, dim)
+        self.head = _head(config)
+        mean = _RGB_MEAN if config.in_channels == 3 else (0.0,)
+        self.register_buffer("mean", torch.tensor(mean), persistent=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        config = self.config
+        check_images(x, config.in_channels)
+        height, width = x.shape[-2:]
+        below, right = -height % config.padding_unit, -width % config.padding_unit
+        mode = "reflect" if below < height and right < width else "constant"
+        image = F.pad(x, (0, right, 0, below), mode).permute(0, 2, 3, 1).contiguous()
+
+        shallow = self.stem(image - self.mean)
+        x = self.norm_start(shallow)
+        for stage, conv in zip(self.stages, self.stage_convs, strict=True):
+            x = x + conv(stage(x))
+        out = self.head(shallow + self.body_conv(self.norm_end(x)))
+        out = out + (image if out.shape == image.shape else self.mean)
+        return out[:, : height * config.scale, : width * config.scale].permute(0, 3, 1, 2)
+
+
+class _Nearest(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        return repeat(x, "b h w c -> b (h 2) (w 2) c")
+
+
+def _head(config: GRLConfig) -> nn.Sequential:
+    if config.head == "plain":
+        return nn.Sequential(Conv(config.dim, config.out_channels))
+    if config.head == "direct":
+        conv = Conv(config.dim, config.out_channels * config.scale**2)
+        return nn.Sequential(conv, PixelShuffle(config.scale))
+    steps: list[nn.Module] = [Conv(config.dim, _HEAD_DIM), nn.LeakyReLU(0.01, inplace=True)]
+    for factor in (2, 2) if config.scale == 4 else (config.scale,):
+        if config.head == "pixelshuffle":
+            steps += [Conv(_HEAD_DIM, _HEAD_DIM * factor**2), PixelShuffle(factor)]
+        else:
+            steps += [_Nearest(), Conv(_HEAD_DIM, _HEAD_DIM), nn.LeakyReLU(0.2, inplace=True)]
+    if config.head == "nearest":
+        steps += [Conv(_HEAD_DIM, _HEAD_DIM), nn.LeakyReLU(0.2, inplace=True)]
+    return nn.Sequential(*steps, Conv(_HEAD_DIM, config.out_channels))

@@ -1,0 +1,1 @@
+"""Named weights, the factories, and the authors' checkpoints."""

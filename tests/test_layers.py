@@ -1,0 +1,138 @@
+"""Layers against their plain formulas, and against timm."""
+
+import pytest
+import timm
+import torch
+from small_models import shaken
+from torch.profiler import profile
+
+import reflectremove as rr
+from reflectremove import layers
+from reflectremove.layers.basic import linear
+from reflectremove.layers.strips import in_strips
+from reflectremove.layers.windows import Windows
+
+
+def plain_attention(q, k, v, bias):
+    return (q @ k.mT / q.shape[-1] ** 0.5 + bias).softmax(-1) @ v
+
+
+@pytest.mark.parametrize("width", [8, 30, 300])
+@pytest.mark.parametrize("bias_shape", [(5, 7), (3, 5, 7), (2, 3, 5, 7)])
+@pytest.mark.parametrize("learned_bias", [False, True])
+def test_attention_matches_the_formula_forward_and_backward(width, bias_shape, learned_bias):
+    q, k, v = (torch.randn(2, 3, n, width, requires_grad=True) for n in (5, 7, 7))
+    bias = torch.randn(bias_shape, requires_grad=learned_bias)
+    inputs = [x for x in (q, k, v, bias) if x.requires_grad]
+    actual, expected = layers.attention(q, k, v, bias), plain_attention(q, k, v, bias)
+    torch.testing.assert_close(actual, expected)
+    gradients = (torch.autograd.grad(x.square().sum(), inputs) for x in (actual, expected))
+    torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+@pytest.mark.parametrize("network", ["shipped", "denoiser"])
+def test_restore_runs_on_the_fused_kernel(network, precision, request):
+    model = request.getfixturevalue(network)
+    with profile() as run:
+        rr.restore(model, torch.rand(3, 40, 50), precision=precision)
+    names = {event.name for event in run.events()}
+    assert "aten::_scaled_dot_product_flash_attention_for_cpu" in names
+    assert "aten::_scaled_dot_product_attention_math" not in names
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_merge_undoes_split(seed):
+    torch.manual_seed(seed)
+    height, width, *window = torch.randint(1, 12, (4,)).tolist()
+    x = torch.randn(*[2][: seed % 2], 3, height, width, 2)
+    windows = Windows(x, tuple(window), shift=seed % 4 > 1)
+    assert torch.equal(windows.merge(windows.split(x)), x)
+
+
+def test_shifted_windows_pass_exact_gradients():
+    layer = shaken(layers.WindowAttention(2, window=(2, 4), shift=True), 0.5).double()
+    assert torch.autograd.gradcheck(
+        layer, torch.randn(1, 3, 6, 2, dtype=torch.double, requires_grad=True)
+    )
+
+
+@torch.no_grad()
+def test_cpu_shortcuts_change_no_result():
+    x, weight, bias = torch.randn(501, 70, 64), torch.randn(8, 64), torch.randn(8)
+    out = in_strips(lambda rows: linear(rows, weight, bias), x)
+    torch.testing.assert_close(out, x @ weight.T + bias, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("size", [(9, 14), (1, 6)])
+def test_fmim_matches_the_fft(size):
+    layer, image = shaken(layers.GaussianFMiM(8), 0.3), torch.rand(1, *size, 3)
+    embedded = layer.embed(image)
+    sigmas = layer.cutoff(embedded.mean((1, 2))).sigmoid()[0] * torch.tensor(size) / 4
+    y, x = (
+        torch.fft.fftfreq(side) * side / sigma for side, sigma in zip(size, sigmas, strict=True)
+    )
+    mask = torch.exp(-(y[:, None] ** 2 + x**2) / 2)[..., None]
+    spectrum = torch.fft.fft2(embedded, dim=(1, 2))
+    expected = [torch.fft.ifft2(m * spectrum, dim=(1, 2)).abs() for m in (mask, 1 - mask)]
+    torch.testing.assert_close(list(layer(image)), expected)
+
+
+def test_hard_mask_is_empty_below_256_and_passes_the_mean_above():
+    layer = layers.GaussianFMiM(8, mask="hard")
+    assert not layer(torch.rand(1, 64, 64, 3))[0].any()
+    low, _ = layer(torch.rand(1, 384, 384, 3))
+    assert low.mean() > 100 * low.std((1, 2)).mean()
+
+
+def test_importance_scores_each_window_alone():
+    layer, x = (
+        shaken(layers.WindowImportanceEstimator(16, window=4), 0.3),
+        torch.randn(2, 9, 12, 16),
+    )
+    scores = layer(x)
+    assert scores.shape == (2, 3, 3)
+    torch.testing.assert_close(scores[1, 0, 2], layer(x[1:, :4, 8:])[0, 0, 0])
+
+
+def test_wrong_layouts_and_sizes_are_named():
+    with pytest.raises(ValueError, match=r"\(2, B, H, W, C\)"):
+        layers.LayerwiseDynamicAgentAttention(8)(torch.rand(2, 4, 4, 8))
+    with pytest.raises(ValueError, match="square"):
+        layers.DynamicAgentAttention(8, agents=10)
+    with pytest.raises(ValueError, match="3 heads"):
+        layers.WindowAttention(8, heads=3)
+
+
+@torch.no_grad()
+def test_backbone_matches_timm():
+    theirs = timm.create_model("swin_tiny_patch4_window7_224.ms_in1k", pretrained=True).eval()
+    ours = rr.gfrrn(backbone=True, tuning="frozen").backbone
+    image = torch.rand(1, 224, 224, 3)
+    expected = theirs.forward_intermediates(
+        ((image - ours.mean) / ours.std).movedim(-1, 1), intermediates_only=True
+    )
+    torch.testing.assert_close(
+        [x.movedim(-1, 1) for x in ours(image)], expected, atol=1e-3, rtol=1e-4
+    )
+
+
+@pytest.mark.parametrize("features_only", [False, True])
+def test_add_mona_trains_only_adapters_and_keeps_the_network(features_only):
+    swin = timm.create_model(
+        "swin_tiny_patch4_window7_224", img_size=64, embed_dim=24, features_only=features_only
+    ).eval()
+    x = torch.rand(1, 3, 64, 64)
+    before = swin(x)
+    layers.add_mona(swin)
+    adapters = [module for module in swin.modules() if isinstance(module, layers.Mona)]
+    assert len(adapters) == 24
+    assert {p for p in swin.parameters() if p.requires_grad} == {
+        p for a in adapters for p in a.parameters()
+    }
+    assert not torch.equal(swin(x)[0], before[0])
+    for adapter in adapters:
+        torch.nn.init.zeros_(adapter.up.weight)
+    torch.testing.assert_close(swin(x), before)
+    with pytest.raises(ValueError, match="already"):
+        layers.add_mona(swin)
