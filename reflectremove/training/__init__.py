@@ -1,0 +1,1 @@
+"""Labels, losses, data, the training loop and scores."""

@@ -1,0 +1,56 @@
+"""The damage that GRL learns to undo. Images are `(C, H, W)` floats in [0, 1]."""
+
+import io
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from PIL import Image
+from torch import Tensor
+
+from ..inference.mosaic import interpolate_mosaic, mosaic
+from .pairs import to_tensor
+
+
+def quantise(image: Tensor) -> Tensor:
+    """Clip and round to 8 bits, as a file would."""
+    return (image.clamp(0, 1) * 255).round() / 255
+
+
+def add_noise(image: Tensor, sigma: float, rng: Generator | np.random.RandomState) -> Tensor:
+    """Add Gaussian noise of deviation `sigma` grey levels, without clipping."""
+    return image + torch.from_numpy(rng.normal(0, sigma / 255, tuple(image.shape))).float()
+
+
+def compress_jpeg(image: Tensor, quality: int) -> Tensor:
+    """A JPEG round trip, with 4:2:0 colour."""
+    pixels = (image * 255).round().byte().permute(1, 2, 0).squeeze(2).numpy()
+    file = io.BytesIO()
+    Image.fromarray(pixels).save(file, "JPEG", quality=quality)
+    return to_tensor(Image.open(file))
+
+
+def shrink_bicubic(image: Tensor, scale: int) -> Tensor:
+    """MATLAB's `imresize(image, 1 / scale)` of 8-bit pixels. `scale` must divide the sides."""
+    levels = (image.double() * 255).round()
+    for _ in range(2):  # rows, then columns
+        side = levels.shape[1]
+        taps = torch.arange(-2 * scale, 3 * scale)
+        x = ((taps.double() - (scale - 1) / 2) / scale).abs()
+        near, far = (1.5 * x - 2.5) * x * x + 1, ((-0.5 * x + 2.5) * x - 4) * x + 2
+        kernel = torch.where(x <= 1, near, far) * (x < 2)
+        index = (torch.arange(0, side, scale)[:, None] + taps) % (2 * side)
+        index = torch.minimum(index, 2 * side - 1 - index)  # symmetric borders
+        levels = torch.einsum("cytx,t->cxy", levels[:, index], kernel / kernel.sum())
+        levels = (levels + 0.5).floor().clamp(0, 255)  # MATLAB rounds each pass, and halves up
+    return levels.float() / 255
+
+
+def bayer_round_trip(image: Tensor) -> Tensor:
+    """Sample through an RGGB filter and interpolate linearly: the demosaicker's input."""
+    return interpolate_mosaic(mosaic(image[None]))[0]
+
+
+def crop_to_multiple(image: Tensor, unit: int) -> Tensor:
+    """Keep the top left."""
+    return image[:, : image.shape[1] // unit * unit, : image.shape[2] // unit * unit]

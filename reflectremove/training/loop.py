@@ -1,0 +1,137 @@
+"""The training loop, for any `nn.Module`, on one process or many."""
+
+import time
+from collections.abc import Callable, Iterable, Sequence
+from os import PathLike
+from pathlib import Path
+
+import torch
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress, TextColumn
+from torch import Tensor, nn
+from torch.utils.data import DataLoader
+
+from ..devices import pick_device, pick_precision
+from ..errors import needs_extra
+from .blocks import tuned_blocks
+from .recipe import Recipe
+from .report import RunFolder
+from .starting_point import check_task
+from .state import TrainingState
+from .tasks import TrainingData, load_data, objective
+
+with needs_extra("train"):
+    from accelerate import Accelerator, DistributedDataParallelKwargs
+
+Folder = str | PathLike[str]
+_MOST_BAD_STEPS = 10
+
+
+def train(
+    model: nn.Module,
+    output: Folder,
+    recipe: Recipe,
+    *,
+    pairs: Folder | Iterable[Folder] = (),
+    photos: Folder | Iterable[Folder] = (),
+    loss: Callable[..., Tensor] | None = None,
+) -> nn.Module:
+    """Train `model` in place, and return a copy that holds its averaged weights.
+
+    If `output` holds an unfinished run, it goes on from there.
+
+    Args:
+        pairs: folders of real pairs.
+        photos: folders of clean photos, to synthesise examples from.
+        loss: `loss(outputs, *sample)`, in place of the recipe's.
+    """
+    check_task(model, recipe)
+    data = load_data(recipe, _paths(pairs), _paths(photos))
+    loss = loss or objective(recipe)
+    # A foreign network may hold parameters that its loss never reaches.
+    accelerator = Accelerator(
+        cpu=pick_device().type == "cpu",  # without it, several CPU processes would not cooperate
+        kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True)],
+    )
+    state = TrainingState(model.to(accelerator.device), recipe, data.digest)
+    folder = RunFolder(Path(output), state, data.held_out, writes=accelerator.is_main_process)
+    if folder.state_file.exists():
+        state.load(folder.state_file)
+    if (
+        len(set(accelerator.gather(torch.tensor([state.step], device=accelerator.device)).tolist()))
+        > 1
+    ):
+        raise ValueError(f"every machine must see the same {output}: put it on shared storage")
+    with folder, tuned_blocks(model.train(), recipe):
+        _run(accelerator, accelerator.prepare(model), loss, data, state, folder)
+    accelerator.wait_for_everyone()
+    return state.average
+
+
+def _paths(folders: Folder | Iterable[Folder]) -> list[Path]:
+    return [Path(folders)] if isinstance(folders, str | PathLike) else list(map(Path, folders))
+
+
+def _batches(
+    accelerator: Accelerator, data: TrainingData, state: TrainingState
+) -> Iterable[Sequence[Tensor]]:
+    """This process's batches from `state.step` on."""
+    size, processes = state.recipe.batch_size, accelerator.num_processes
+    starts = (
+        (step * processes + accelerator.process_index) * size
+        for step in range(state.step, state.recipe.steps)
+    )
+    return DataLoader(
+        data.samples,
+        batch_sampler=(list(range(start, start + size)) for start in starts),
+        num_workers=state.recipe.workers,
+        pin_memory=accelerator.device.type == "cuda",
+    )
+
+
+def _run(
+    accelerator: Accelerator,
+    model: nn.Module,
+    loss: Callable[..., Tensor],
+    data: TrainingData,
+    state: TrainingState,
+    folder: RunFolder,
+) -> None:
+    recipe, device = state.recipe, accelerator.device
+    dtype = pick_precision(device, recipe.precision)
+    if recipe.compile:
+        loss = torch.compile(loss, dynamic=False)
+    columns = (
+        *Progress.get_default_columns(),
+        MofNCompleteColumn(),
+        TextColumn("{task.fields[loss]}"),
+    )
+    console = Console(stderr=True, quiet=not accelerator.is_main_process)
+    with Progress(*columns, console=console) as progress:
+        bar = progress.add_task("Training", total=recipe.steps, completed=state.step, loss="")
+        bad_steps, started = 0, time.perf_counter()
+        for batch in _batches(accelerator, data, state):
+            # Seeding each step makes dropout the same whether or not the run was interrupted.
+            torch.manual_seed(hash((recipe.seed, state.step, accelerator.process_index)) % 2**63)
+            sample = [tensor.to(device, non_blocking=True) for tensor in batch]
+            with torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16):
+                value = loss(model(sample[0]), *sample)
+            accelerator.backward(value)
+            bad_steps = 0 if state.update() else bad_steps + 1
+            saving = state.step % recipe.save_every == 0 or state.step == recipe.steps
+            if bad_steps >= min(_MOST_BAD_STEPS, recipe.steps) or (
+                saving and not state.is_finite()
+            ):
+                raise FloatingPointError(
+                    f"the loss is not finite at step {state.step}, so nothing more was saved; "
+                    "try a lower learning_rate"
+                )
+            folder.log_step(value.item(), time.perf_counter() - started)
+            progress.update(bar, completed=state.step, loss=f"loss {value.item():.4f}")
+            if (
+                saving
+                and (not bad_steps or state.step == recipe.steps)
+                and (summary := folder.save(sample))
+            ):
+                console.print(summary, markup=False, highlight=False)
+            started = time.perf_counter()

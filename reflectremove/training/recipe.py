@@ -1,0 +1,80 @@
+"""Everything that decides a training run, apart from the model and the folders."""
+
+import tomllib
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from ..configs import from_mapping
+from ..devices import Precision
+
+PRESETS = Path(__file__).parent / "presets"
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Training settings. `docs/training.md` describes each."""
+
+    model: str = "gfrrn_tiny"
+    model_options: dict[str, Any] = field(default_factory=dict)
+    task: Literal["reflection", "denoise", "sr", "jpeg", "demosaic", "paired"] = "reflection"
+
+    steps: int = 1000
+    batch_size: int = 4  # in each process
+    optimizer: Literal["adamw", "muon"] = "adamw"
+    learning_rate: float = 2e-4
+    weight_decay: float = 0.0
+    warmup_steps: int = 50
+    decay_share: float = 0.6  # the rate falls linearly to 0 over this last share of the steps
+    clip_norm: float = 1.0  # 0 does not clip
+    average_decay: float = 0.995  # 0 does not average
+    loss: dict[str, Any] = field(default_factory=dict)  # `UnifiedLoss` keywords
+    pixel_loss: Literal["l1", "charbonnier", "rmse"] = "l1"  # for every task but reflection
+    seed: int = 0
+
+    crop: int = 224
+    coverage: tuple[float, float] = (0.6, 1.0)  # of the short side, before resizing to `crop`
+    stretch: float = 1.5  # the largest change of aspect
+    turn_share: float = 0.2
+    synthesis: Literal["glass", "paper"] = "glass"
+    synthetic_share: float = 0.6
+    clean_share: float = 0.05
+    vary_pairs: bool = True  # fade real pairs towards their truth, and shift their tone
+    sigma: tuple[float, float] = (5, 50)
+    quality: tuple[int, int] = (10, 40)
+    scale: int = 1
+    channels: Literal[1, 3] = 3
+    holdout_share: float = 0.05
+    scene_pattern: str = ".*"  # files whose stems start with the same match are held out together
+
+    precision: Precision = "auto"
+    compile: bool = False
+    checkpointing: bool = False
+    workers: int = 0
+    save_every: int = 200
+
+    def __post_init__(self) -> None:
+        for name in ("steps", "batch_size", "crop", "save_every", "scale", "learning_rate"):
+            if not getattr(self, name) > 0:
+                raise ValueError(f"{name} must be above 0, got {getattr(self, name)}")
+        for name, value in vars(self).items():
+            if name.endswith(("_share", "average_decay")) and not 0 <= value <= 1:
+                raise ValueError(f"{name} must be from 0 to 1, got {value}")
+
+    @classmethod
+    def load(cls, preset: str | Path, **changes: Any) -> "Recipe":
+        """Read a named preset or a TOML file. Changes to a table, such as `loss`, merge with it."""
+        path = Path(preset) if Path(preset).is_file() else PRESETS / f"{preset}.toml"
+        if not path.is_file():
+            names = ", ".join(sorted(file.stem for file in PRESETS.glob("*.toml")))
+            raise ValueError(f"{str(preset)!r} is neither a file nor a preset ({names})")
+        values = tomllib.loads(path.read_text("utf-8-sig"))
+        for name, value in changes.items():
+            values[name] = values.get(name, {}) | value if isinstance(value, dict) else value
+        return from_mapping(cls, values)
+
+    def rate_factor(self, step: int) -> float:
+        """The share of `learning_rate` that `step`, counted from 0, uses."""
+        rise = (step + 1) / max(self.warmup_steps, 1)
+        fall = (self.steps - step) / max(self.decay_share * self.steps, 1)
+        return min(rise, fall, 1.0)

@@ -1,0 +1,88 @@
+"""Reflection training samples: real pairs and synthetic ones, drawn on the fly."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from PIL import Image
+from torch import Tensor
+from torch.utils.data import Dataset
+
+from .pairs import Pair, read_image, to_tensor
+from .recipe import Recipe
+from .synthesis import glass_blend, log_uniform, paper_blend, tint
+
+Sample = tuple[Tensor, ...]  # the input, the truth, then whatever else the loss takes
+
+
+class ReflectionSamples(Dataset[Sample]):
+    """An endless stream of (blended, transmission, reflection) crops.
+
+    A sample depends only on the seed and its index, so resuming needs no data state.
+    Each set of real pairs is drawn equally often.
+    """
+
+    def __init__(
+        self, recipe: Recipe, pairs: Sequence[Sequence[Pair]], photos: Sequence[Pair]
+    ) -> None:
+        self.recipe, self.pairs, self.photos = recipe, pairs, photos
+
+    def __getitem__(self, index: int) -> Sample:
+        recipe = self.recipe
+        rng = np.random.default_rng([recipe.seed, index])
+        draw = rng.random()
+        if draw < recipe.clean_share:  # teaches the network to leave good photos alone
+            pool = self.photos or self.pairs[rng.integers(len(self.pairs))]
+            clean = self._crop(rng, Pair((), pool[rng.integers(len(pool))].target))[0]
+            return clean, clean, torch.zeros_like(clean)
+        if self.photos and (draw < recipe.clean_share + recipe.synthetic_share or not self.pairs):
+            return self._synthetic(rng)
+        return self._real(rng)
+
+    def _synthetic(self, rng: Generator) -> Sample:
+        scene, source = (
+            self._crop(rng, self.photos[i])[0] for i in rng.integers(len(self.photos), size=2)
+        )
+        if self.recipe.synthesis == "paper":
+            blended, reflection = paper_blend(rng, scene, source)
+        else:
+            if rng.random() < 0.5:  # what lies behind glass is often dim
+                scene = scene ** rng.uniform(0.9, 1.4) * rng.uniform(0.55, 1)
+            blended, reflection = glass_blend(rng, scene, source)
+        return (blended * 255).round() / 255, scene, reflection
+
+    def _real(self, rng: Generator) -> Sample:
+        pool = self.pairs[rng.integers(len(self.pairs))]
+        blended, clean = self._crop(rng, pool[rng.integers(len(pool))])
+        if self.recipe.vary_pairs:
+            if rng.random() < 0.4:
+                blended = torch.lerp(clean, blended, rng.uniform(0.3, 1))
+            gain, gamma = tint(rng, 0.04) * rng.uniform(0.8, 1.1), log_uniform(rng, 0.85, 1.2)
+            blended, clean = ((x**gamma * gain).clamp(0, 1) for x in (blended, clean))
+        return blended, clean, (blended - clean).clamp(0, 1)
+
+    def _crop(self, rng: Generator, pair: Pair) -> list[Tensor]:
+        """The same random crop, flip and turn of each file, resized to the recipe's square."""
+        recipe = self.recipe
+        images = [read_image(path) for path in (*pair.inputs, pair.target)]
+        size = np.array(images[0].size)
+        aspect = log_uniform(rng, 1 / recipe.stretch, recipe.stretch)
+        shape = np.array([max(aspect, 1), max(1 / aspect, 1)])
+        extent = np.minimum(shape * size.min() * rng.uniform(*recipe.coverage), size)
+        corner = rng.random(2) * (size - extent)
+        box = (*corner, *np.minimum(corner + extent, size))
+        flip, turns = (
+            rng.random() < 0.5,
+            int(rng.integers(1, 4)) * (rng.random() < recipe.turn_share),
+        )
+        crops = [
+            to_tensor(x.resize((recipe.crop,) * 2, Image.Resampling.BILINEAR, box)) for x in images
+        ]
+        return [(x.flip(-1) if flip else x).rot90(turns, (1, 2)).contiguous() for x in crops]
+
+    def whole(self, pair: Pair) -> Sample:
+        """A held-out pair, resized to the training size and otherwise unchanged."""
+        size = (self.recipe.crop,) * 2
+        images = (read_image(path) for path in (*pair.inputs, pair.target))
+        return tuple(to_tensor(image.resize(size, Image.Resampling.BILINEAR)) for image in images)

@@ -1,0 +1,73 @@
+"""The model that a name in a recipe or on the command line stands for."""
+
+import pkgutil
+import runpy
+from pathlib import Path
+from typing import Any
+
+from torch import nn
+
+from ..models import GFRRNConfig, GRLConfig, gfrrn_config, grl_config
+from ..tensors import load_strictly
+from ..zoo.checkpoint_files import read_checkpoint
+from ..zoo.factories import gfrrn, grl, reconfigured
+from ..zoo.loading import from_pretrained
+from .recipe import Recipe
+
+
+def build_model(source: str, options: dict[str, Any], weights: Path | None = None) -> nn.Module:
+    """Build `new:gfrrn_SIZE`, `new:grl_SIZE`, `file.py:factory`, `module:factory`, or load weights.
+
+    `options` are the factory's keywords, and `weights` a state dict to load afterwards.
+    """
+    home, _, name = source.rpartition(":")
+    if home == "new":
+        family, _, size = name.partition("_")
+        if family not in ("gfrrn", "grl"):
+            sizes = [f"gfrrn_{s}" for s in gfrrn_config.SIZES] + [
+                f"grl_{s}" for s in grl_config.SIZES
+            ]
+            raise ValueError(
+                f"unknown model {source!r}; after new: comes one of {', '.join(sizes)}"
+            )
+        model: Any = (
+            gfrrn(size, **{"backbone": True} | options)
+            if family == "gfrrn"
+            else grl(size, **options)
+        )
+    elif home and name.isidentifier() and not Path(source).exists():
+        factory = runpy.run_path(home).get(name) if home.endswith(".py") else _resolve(source)
+        model = factory(**options) if callable(factory) else None
+        if not isinstance(model, nn.Module):
+            raise ValueError(f"{source} must name a class or function that gives an nn.Module")
+    else:
+        options = dict(options)
+        model = reconfigured(
+            from_pretrained(source, architecture=options.pop("architecture", None)), options
+        )
+    if weights is not None:
+        load_strictly(model, read_checkpoint(weights), weights)
+    return model
+
+
+def _resolve(source: str) -> Any:
+    try:
+        return pkgutil.resolve_name(source)
+    except AttributeError:
+        return None
+
+
+def check_task(model: nn.Module, recipe: Recipe) -> None:
+    """Refuse one of our networks with a recipe whose samples it could not take."""
+    config = getattr(model, "config", None)
+    if isinstance(config, GFRRNConfig) and recipe.task != "reflection":
+        raise ValueError(f"a GFRRN trains on the reflection task, not on {recipe.task}")
+    if isinstance(config, GRLConfig):
+        wanted = {"scale": config.scale, "channels": config.out_channels}
+        if recipe.task == "reflection":
+            raise ValueError("a GRL needs a recipe for its task, such as the grl_finetune preset")
+        for name, value in wanted.items():
+            if getattr(recipe, name) != value:
+                raise ValueError(
+                    f"the model has {name} {value}, so set {name}={value} in the recipe"
+                )

@@ -1,0 +1,100 @@
+"""Mixing a reflection into a clean photo. Images are `(3, H, W)` floats in [0, 1]."""
+
+import math
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from numpy.random import Generator
+from torch import Tensor
+
+_GAMMA = 2.2
+
+
+def log_uniform(rng: Generator, low: float, high: float) -> float:
+    return math.exp(rng.uniform(math.log(low), math.log(high)))
+
+
+def tint(rng: Generator, spread: float) -> Tensor:
+    """Three channel gains near 1, mostly along the warm-to-cool axis, as light varies."""
+    gains = rng.normal(0, spread) * np.array([1, 0, -1]) + rng.normal(0, spread / 3, 3)
+    return torch.tensor(np.exp(gains), dtype=torch.float32)[:, None, None]
+
+
+def paper_blend(rng: Generator, scene: Tensor, source: Tensor) -> tuple[Tensor, Tensor]:
+    """The authors' mix, I = aT + bR - abTR. Returns I and the blurred, unscaled R."""
+    size = int(rng.choice([5, 7, 9, 11], p=[0.1, 0.2, 0.3, 0.4]))
+    taps = (-0.5 * ((torch.arange(size) - size // 2) / rng.uniform(2, 5)) ** 2).softmax(0)
+    kernel = torch.outer(taps, taps).expand(3, 1, -1, -1)
+    reflection = F.conv2d(source, kernel, padding="same", groups=3)
+    return _screen(rng.uniform(0.8, 1) * scene, rng.uniform(0.4, 1) * reflection), reflection
+
+
+def glass_blend(rng: Generator, scene: Tensor, source: Tensor) -> tuple[Tensor, Tensor]:
+    """A pane of glass: the reflection adds as light, defocused, doubled, tinted and uneven.
+
+    Returns the blend and the reflection alone.
+    """
+    light = source ** (_GAMMA * log_uniform(rng, 0.7, 2))
+    if rng.random() < 0.4:  # lamps and sky were brighter than the white they were stored as
+        light = light * (1 + rng.uniform(1, 8) * (5 * source.mean(0) - 4).clamp(min=0) ** 2)
+    light = _defocus_and_ghost(rng, light)
+    if rng.random() < 0.3:  # a lit wall or dust reflects as a flat veil
+        light = light + rng.uniform(0, 1) * light.mean()
+    grey = light.mean(0)
+    light = torch.lerp(grey, light, rng.uniform(0.5, 1)) * tint(rng, 0.2)
+    gain = log_uniform(rng, 0.006, 0.2) / (float(grey.mean()) + 0.01)
+    if rng.random() < 0.45:
+        light = light * _extent(rng, *scene.shape[1:])
+        gain *= 1.3
+    light = light * gain
+
+    passed = 1.0 if rng.random() < 0.4 else rng.uniform(0.8, 1) * tint(rng, 0.015)
+    through = scene**_GAMMA * passed
+    reflection = light.clamp(0, 1) ** (1 / _GAMMA)
+    style = rng.random()
+    if style < 0.2:  # mixed after the tone curve, as phones' local tone mapping can make it look
+        return _screen(through ** (1 / _GAMMA), 0.7 * reflection).clamp(0, 1), reflection
+    if style < 0.6:  # a film-like shoulder compresses the highlights
+        light = (1 - through).clamp(min=0) * (1 - torch.exp(-1.3 * light))
+    return (through + light).clamp(0, 1) ** (1 / _GAMMA), reflection
+
+
+def _screen(a: Tensor, b: Tensor) -> Tensor:
+    return a + b - a * b
+
+
+def _defocus_and_ghost(rng: Generator, light: Tensor) -> Tensor:
+    height, width = light.shape[1:]
+    unit = min(height, width) / 224
+    radius = log_uniform(rng, 0.5, 7) * unit
+    reach = min(math.ceil(14 * unit), min(height, width) - 1)
+    padded = F.pad(light, (reach,) * 4, mode="reflect")
+    y, x = (torch.fft.fftfreq(side) * side for side in padded.shape[1:])
+    disc = rng.random() < 0.5
+
+    def spot(dy: float, dx: float) -> Tensor:
+        distance = torch.hypot(y[:, None] - dy, x - dx)
+        if disc:
+            return (1.5 * radius + 0.5 - distance).clamp(0, 1)
+        return torch.exp((-0.5 * (distance / max(0.8 * radius, 0.3)) ** 2).clamp(min=-20))
+
+    kernel = spot(0, 0)
+    if rng.random() < 0.35:  # the pane's second surface
+        kernel = kernel + rng.uniform(0.3, 1) * spot(*rng.uniform(-5, 5, 2) * unit)
+    spectrum = torch.fft.rfft2(padded) * torch.fft.rfft2(kernel / kernel.sum())
+    blurred = torch.fft.irfft2(spectrum, padded.shape[1:])
+    return blurred[:, reach : reach + height, reach : reach + width].clamp(min=0)
+
+
+def _extent(rng: Generator, height: int, width: int) -> Tensor:
+    """Where the reflection shows, from 0 to 1: soft patches, or one side of a straight edge."""
+    if rng.random() < 0.65:
+        cells = int(rng.integers(2, 6))
+        coarse = torch.from_numpy(rng.standard_normal((1, 1, cells, cells), dtype=np.float32))
+        field = F.interpolate(coarse, (height, width), mode="bicubic", align_corners=True)[0]
+        return torch.sigmoid((field - field.mean() - rng.uniform(0, 0.8)) * rng.uniform(2, 7))
+    angle = rng.integers(4) * math.pi / 2 + rng.normal(0, 0.3)
+    y, x = torch.linspace(-1, 1, height)[:, None], torch.linspace(-1, 1, width)
+    side = x * math.cos(angle) + y * math.sin(angle) - rng.uniform(-0.5, 0.6)
+    return torch.sigmoid(side * log_uniform(rng, 2, 60)).clamp(min=rng.uniform(0, 0.15))
