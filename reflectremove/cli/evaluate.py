@@ -1,0 +1,96 @@
+"""`reflectremove evaluate`"""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Argument, Option
+
+from ..atomic import atomic_path
+from ..zoo.table import DEFAULT
+from .options import ArchitectureOption, DeviceOption, PrecisionOption
+
+
+def evaluate(
+    sets: Annotated[
+        list[Path], Argument(help="Folders of pairs, their parent, or folders of clean photos.")
+    ],
+    model: Annotated[
+        str | None,
+        Option("--model", "-m", help=f"As for restore, or file.py:factory. Default: {DEFAULT}."),
+    ] = None,
+    weights: Annotated[
+        Path | None, Option(help="A state dict to load into a file.py:factory model.")
+    ] = None,
+    outputs: Annotated[
+        Path | None, Option(help="Score this folder of another method's results instead.")
+    ] = None,
+    protocol: Annotated[
+        Literal["stored", "gfrrn", "grl"], Option(help="Ours, or a paper's.")
+    ] = "stored",
+    task: Annotated[
+        Literal["denoise", "sr", "jpeg", "demosaic"] | None,
+        Option(help="How to degrade clean photos. Default: the model's task."),
+    ] = None,
+    sigma: Annotated[float, Option(min=0, help="The noise, in grey levels.")] = 25,
+    quality: Annotated[int, Option(min=1, max=100, help="The JPEG quality.")] = 10,
+    scale: Annotated[int | None, Option(min=1, help="Default: the model's.")] = None,
+    grey: Annotated[bool, Option("--grey", help="Read the pictures as grey.")] = False,
+    set_weights: Annotated[
+        str | None, Option(help="Each set's weight in the average, as 20,200,199.")
+    ] = None,
+    json_file: Annotated[Path | None, Option("--json", help="Also write the scores here.")] = None,
+    architecture: ArchitectureOption = None,
+    device: DeviceOption = "auto",
+    precision: PrecisionOption = "auto",
+) -> None:
+    """Give PSNR and SSIM for each set, beside the untouched input's."""
+    from ..devices import pick_device
+    from ..training.evaluation import Damage, evaluate, find_sets
+    from ..training.starting_point import build_model
+
+    network = None
+    if model or not outputs:
+        options = {"architecture": architecture} if architecture else {}
+        network = build_model(model or DEFAULT, options, weights).to(pick_device(device))
+    config = getattr(network, "config", None)
+    kind = task or getattr(config, "task", None)
+    damage = Damage(
+        task=kind if kind in ("denoise", "sr", "jpeg", "demosaic") else "paired",
+        sigma=sigma,
+        quality=quality,
+        scale=scale or getattr(config, "scale", 4 if kind == "sr" else 1),
+        channels=1 if grey else getattr(config, "out_channels", 3),
+    )
+    report = evaluate(
+        list(find_sets(sets)),
+        model=network,
+        outputs=outputs,
+        protocol=protocol,
+        damage=damage,
+        weights=[float(weight) for weight in set_weights.split(",")] if set_weights else None,
+        precision=precision,
+    )
+    _print_table(report)
+    if json_file:
+        with atomic_path(json_file) as partial:
+            partial.write_text(json.dumps(report, indent=2) + "\n")
+
+
+def _print_table(report: dict[str, Any]) -> None:
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    headers = ("Pictures", "Input PSNR", "Input SSIM", "PSNR", "SSIM")
+    table = Table(
+        Column("Set", overflow="fold"), *(Column(header, justify="right") for header in headers)
+    )
+    average = report["average"] | {
+        "set": "Average",
+        "pictures": sum(row["pictures"] for row in report["sets"]),
+    }
+    for row in (*report["sets"], average):
+        scores = (f"{row[name]:.{2 if 'psnr' in name else 4}f}" for name in report["average"])
+        table.add_row(row["set"], str(row["pictures"]), *scores)
+    Console(markup=False, emoji=False, highlight=False).print(table)
+    print(f"Protocol {report['protocol']}: {report['method']}.")

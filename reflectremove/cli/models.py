@@ -1,0 +1,62 @@
+"""The short subcommands: `list`, `export`, `publish` and `demo`."""
+
+import re
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from ..zoo.table import DEFAULT, WEIGHTS, ZOO, list_pretrained
+from .options import ArchitectureOption, DeviceOption, ModelOption, OverwriteOption
+
+
+def list_models(pattern: Annotated[str, Argument(help="Such as 'sr_*'.")] = "*") -> None:
+    """List the named weights."""
+    for name in list_pretrained(pattern):
+        print(f"{name:34}{ZOO[name].summary}")
+
+
+def export(
+    output: Annotated[Path, Option("--output", "-o", help="The .onnx file to write.")],
+    model: ModelOption = DEFAULT,
+    size: Annotated[str, Option(help="The input's HEIGHTxWIDTH, or one side.")] = "224x224",
+    architecture: ArchitectureOption = None,
+    overwrite: OverwriteOption = False,
+) -> None:
+    """Write a network as ONNX, for one input size."""
+    if not (match := re.fullmatch(r"(\d+)(?:x(\d+))?", size)):
+        raise ValueError(f"the size must look like 224x320, got {size!r}")
+    from ..inference.export import export_onnx
+    from ..zoo.loading import from_pretrained
+
+    height, width = int(match[1]), int(match[2] or match[1])
+    export_onnx(
+        from_pretrained(model, architecture=architecture),
+        output,
+        (height, width),
+        overwrite=overwrite,
+    )
+    print(f"Wrote {output}, for inputs {height} high and {width} wide")
+
+
+def publish(
+    account: Annotated[
+        str, Argument(help="A Hugging Face user or organisation that you can write to.")
+    ],
+    private: Annotated[bool, Option("--private", help="Create private repos.")] = False,
+) -> None:
+    """Publish every shipped model to the Hugging Face Hub, as ACCOUNT/NAME."""
+    from ..hub import CONFIG_FILE, upload
+
+    for config in sorted(WEIGHTS.glob(f"*/{CONFIG_FILE}")):
+        print(upload(config.parent, f"{account}/{config.parent.name}", private=private, token=None))
+
+
+def demo(
+    port: Annotated[int | None, Option(help="Default: 7860, or the next free one.")] = None,
+    device: DeviceOption = "auto",
+) -> None:
+    """Try the models in a browser, on this computer only."""
+    from ..demo import serve
+
+    serve(port, device)

@@ -1,0 +1,1 @@
+"""Restoring real pictures: files, sizes, tiles and export."""

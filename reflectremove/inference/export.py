@@ -1,0 +1,54 @@
+"""Writing a network as ONNX."""
+
+import copy
+from os import PathLike
+from pathlib import Path
+
+import torch
+from torch import nn
+
+from ..atomic import atomic_path
+from ..errors import needs_extra
+from ..models import GFRRNConfig, Separation
+from .api import config_of
+
+
+def export_onnx(
+    model: nn.Module, path: str | PathLike[str], size: tuple[int, int], *, overwrite: bool = False
+) -> Path:
+    """Write `model(x)`, in float32, for one image of `size`, (height, width).
+
+    The input is `image`. GFRRN's outputs are `transmission`, `reflection` and `residual`, and
+    GRL's is `restored`.
+    """
+    with needs_extra("export"):
+        import onnx
+        import onnxscript  # noqa: F401
+
+    config, path = config_of(model), Path(path)
+    if path.exists() and not overwrite:
+        raise FileExistsError(f"{path} exists; ask to overwrite it")
+    if min(size) < 1:
+        raise ValueError(f"the size must be at least 1x1, got {size}")
+    channels, names = (
+        (3, Separation._fields)
+        if isinstance(config, GFRRNConfig)
+        else (config.in_channels, ("restored",))
+    )
+    with torch.no_grad():
+        program = torch.onnx.export(
+            copy.deepcopy(model).to("cpu", torch.float32).eval(),
+            (torch.zeros(1, channels, *size),),
+            input_names=["image"],
+            output_names=list(names),
+            dynamo=True,
+            optimize=False,  # runtimes fold constants as they load; here it takes minutes
+            verbose=False,
+        )
+    assert program is not None
+    proto = program.model_proto
+    for node in proto.graph.node:
+        del node.metadata_props[:]  # stack traces, which hold the paths of this computer
+    with atomic_path(path) as partial:
+        onnx.save_model(proto, partial, format="protobuf")
+    return path

@@ -1,0 +1,92 @@
+"""Taking pictures from paths, Pillow, NumPy or torch, and giving the same kind back."""
+
+from collections.abc import Callable
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from ..errors import PictureError
+from .picture import Picture, check_size
+from .reading import from_pil, read_picture
+
+Source = str | PathLike[str] | Image.Image | np.ndarray | Tensor
+Rebuild = Callable[[list[Picture]], Any]
+_RANGE_SLACK = 1e-3  # for rounding in the caller's arithmetic
+
+
+def unpack(image: Source, strip_metadata: bool) -> tuple[list[Picture], Rebuild]:
+    """The pictures in `image`, and the function that packs results as `image` was packed."""
+    if isinstance(image, str | PathLike):
+        return [read_picture(Path(image), strip_metadata)], _to_pil
+    if isinstance(image, Image.Image):
+        return [from_pil(image, strip_metadata)], _to_pil
+    if isinstance(image, np.ndarray):
+        if not (image.ndim == 2 or (image.ndim == 3 and image.shape[2] <= 4)):
+            raise PictureError(
+                f"expected an array of shape (H, W) or (H, W, 1 to 4), got {image.shape}"
+            )
+        return [_checked(image)], lambda results: _like(results[0].to_array(), image.ndim == 2)
+    if isinstance(image, Tensor):
+        return _unpack_tensor(image)
+    raise TypeError(
+        f"expected a path, PIL image, NumPy array or tensor, got {type(image).__name__}"
+    )
+
+
+def check_returnable(image: Source, picture: Picture) -> None:
+    """Refuse a file whose depth would be lost in the Pillow image that a path gives."""
+    plain_grey = picture.colour.shape[2] == 1 and picture.alpha is None
+    if isinstance(image, str | PathLike) and picture.is_deep and not plain_grey:
+        raise PictureError(f"{image}: Pillow cannot hold 16-bit colour, so give an output path")
+
+
+def _to_pil(results: list[Picture]) -> Image.Image:
+    picture = results[0]
+    if picture.is_deep and picture.colour.shape[2] > 1:  # a 16-bit mosaic, now in colour
+        raise PictureError("Pillow cannot hold 16-bit colour, so give an output path or an array")
+    image = picture.to_pil(picture.colour.dtype.type)
+    image.info.update(picture.metadata.pillow_info(*picture.size).items())
+    return image
+
+
+def _like(pixels: np.ndarray, flat: bool) -> np.ndarray:
+    return pixels[..., 0] if flat and pixels.shape[2] == 1 else pixels
+
+
+def _unpack_tensor(image: Tensor) -> tuple[list[Picture], Rebuild]:
+    if (
+        not (image.ndim == 2 or (image.ndim in (3, 4) and image.shape[-3] <= 4))
+        or not image.numel()
+    ):
+        raise PictureError(
+            "expected a tensor of shape (C, H, W) or (B, C, H, W) with 1 to 4 channels, "
+            f"got {tuple(image.shape)}"
+        )
+    batch = image.detach().cpu()[(None,) * (4 - image.ndim)].permute(0, 2, 3, 1)
+    batch = batch.float() if batch.dtype == torch.bfloat16 else batch
+
+    def rebuild(results: list[Picture]) -> Tensor:
+        out = torch.from_numpy(np.stack([result.to_array() for result in results]))
+        out = out.permute(0, 3, 1, 2).to(image.device, image.dtype).contiguous()
+        return out.squeeze(tuple(range(4 - image.ndim))) if image.ndim < 4 else out
+
+    return [_checked(pixels) for pixels in batch.numpy()], rebuild
+
+
+def _checked(pixels: np.ndarray) -> Picture:
+    if not pixels.size:
+        raise PictureError(f"expected at least one pixel, got shape {pixels.shape}")
+    check_size(*pixels.shape[:2])
+    if pixels.dtype.kind == "f":
+        low, high = pixels.min(), pixels.max()
+        if not -_RANGE_SLACK <= low <= high <= 1 + _RANGE_SLACK:
+            found = "NaN" if np.isnan(low) else f"{low:g} to {high:g}"
+            raise PictureError(f"expected floats in [0, 1], got {found}")
+    elif pixels.dtype.kind != "u" or pixels.dtype.itemsize > 2:
+        raise PictureError(f"expected uint8, uint16 or floats in [0, 1], got {pixels.dtype}")
+    return Picture.from_array(pixels)

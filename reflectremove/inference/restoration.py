@@ -1,0 +1,85 @@
+"""Running GRL on a picture of any size, with its task's preparation."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from PIL import Image
+from torch import Tensor
+
+from ..errors import PictureError
+from ..models import GRLConfig
+from .mosaic import interpolate_mosaic, mosaic
+from .picture import Picture, check_size, convert, to_unit
+from .runner import Runner
+from .tiles import run_tiled, spans
+
+
+def restore_picture(
+    run: Runner,
+    config: GRLConfig,
+    views: list[Picture],
+    strength: float,
+    tile: int | None,
+    progress: Callable[[float], None],
+) -> Picture:
+    """Restore one picture, or the left and right views of a dual-pixel one."""
+    picture, scale = views[0], config.scale
+    if len(views) != (2 if config.task == "defocus_dual" else 1):
+        raise PictureError("dual-pixel models, and only those, take a second view as `right`")
+    if views[-1].colour.shape != picture.colour.shape:
+        raise PictureError(
+            f"the two views differ: {picture.colour.shape} and {views[-1].colour.shape}"
+        )
+    height, width = picture.size
+    check_size(height * scale, width * scale, "the result")
+    channels = 3 if config.task == "demosaic" else picture.colour.shape[2]
+
+    def restore_tile(rows: slice, columns: slice) -> Tensor:
+        tiles = [to_unit(view.colour[rows, columns]).permute(2, 0, 1)[None] for view in views]
+        if config.task == "demosaic":
+            tiles = [interpolate_mosaic(tiles[0] if tiles[0].shape[1] == 1 else mosaic(tiles[0]))]
+        out = _run_on_channels(run, config, tiles)
+        if strength != 1:
+            before = F.interpolate(tiles[0], scale_factor=scale, mode="bicubic")
+            out = torch.lerp(before, out, strength)
+        return out[0].permute(1, 2, 0)
+
+    out = np.empty((height * scale, width * scale, channels), picture.colour.dtype)
+    tile, unit = tile or config.tile, config.padding_unit
+    while True:
+        try:
+            rows, columns = (spans(side, tile, config.tile_margin, unit) for side in picture.size)
+            run_tiled(restore_tile, out, rows, columns, progress)
+            break
+        except torch.OutOfMemoryError:
+            if tile <= unit:
+                raise
+            tile = max(tile // 2 // unit, 1) * unit
+
+    metadata = picture.metadata
+    if channels != picture.colour.shape[2]:  # a grey profile does not fit colour
+        metadata = replace(metadata, icc_profile=None)
+    alpha = None if picture.alpha is None else enlarge(picture.alpha, scale)
+    return replace(picture, colour=out, alpha=alpha, metadata=metadata, half_chroma=False)
+
+
+def _run_on_channels(run: Runner, config: GRLConfig, views: list[Tensor]) -> Tensor:
+    """A grey network takes colour one channel at a time; a colour network takes grey thrice."""
+    if config.in_channels == 1:
+        return torch.cat([run(channel) for channel in views[0].split(1, 1)], 1)
+    out = run(torch.cat([view.expand(-1, 3, -1, -1) for view in views], 1))
+    return out.mean(1, keepdim=True) if views[0].shape[1] == 1 else out
+
+
+def enlarge(plane: np.ndarray, scale: int) -> np.ndarray:
+    """Enlarge `(H, W, 1)` bilinearly."""
+    if scale == 1:
+        return plane
+    size = (plane.shape[1] * scale, plane.shape[0] * scale)
+    image = Image.fromarray(convert(plane, np.float32)[..., 0]).resize(
+        size, Image.Resampling.BILINEAR
+    )
+    return convert(np.array(image)[..., None], plane.dtype.type)

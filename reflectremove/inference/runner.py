@@ -1,0 +1,56 @@
+"""Calling a network for inference, leaving it and torch as they were."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor, nn
+from torch.nn.attention import SDPBackend
+
+from ..devices import pick_precision
+from ..errors import PictureError
+
+Runner = Callable[[Tensor], Tensor]
+
+
+@contextmanager
+def evaluating(model: nn.Module) -> Iterator[None]:
+    """Put `model` in eval mode, then give each of its modules its own mode back."""
+    training = [module for module in model.modules() if module.training]
+    for module in training:
+        module.training = False
+    try:
+        yield
+    finally:
+        for module in training:
+            module.training = True
+
+
+@contextmanager
+def running(model: nn.Module, precision: str) -> Iterator[Runner]:
+    """Yield a function from float32 CPU images to the network's first output, likewise."""
+    like = next(model.parameters())
+    reduced = (
+        pick_precision(like.device, precision) == torch.bfloat16 and like.dtype == torch.float32
+    )
+
+    def run(images: Tensor) -> Tensor:
+        with torch.autocast(like.device.type, torch.bfloat16, enabled=reduced, cache_enabled=False):
+            outputs = model(images.to(like))
+        out = (outputs if isinstance(outputs, Tensor) else outputs[0]).to("cpu", torch.float32)
+        if not out.isfinite().all():
+            raise PictureError("the model's output is not finite; check its weights and precision")
+        return out
+
+    with evaluating(model), torch.inference_mode(), torch.autocast("cpu", enabled=False):
+        yield run
+
+
+def describe(model: nn.Module, precision: str) -> str:
+    """The device, precision and attention kernel that `running` uses."""
+    device = next(model.parameters()).device
+    dtype = pick_precision(device, precision)
+    q = torch.zeros(1, 1, 64, 32, device=device, dtype=dtype)
+    with torch.inference_mode():  # ask torch about a typical biased window
+        kernel = SDPBackend(torch._fused_sdp_choice(q, q, q, q.new_zeros(1, 1, 64, 64)))
+    return f"{device}, {str(dtype).removeprefix('torch.')}, {kernel.name.lower().replace('_', ' ')}"

@@ -1,0 +1,67 @@
+"""Shrinking a picture, and carrying a correction made at that size back to every pixel."""
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from .picture import store, strips, to_unit, white
+
+_GAIN_WINDOW = 5
+_FLAT_VARIANCE = 1e-3  # in flatter patches the gain stays near 1, so that fine texture survives
+_GAIN_RANGE = (0.0, 3.0)
+
+
+def _resize(x: Tensor, height: int, width: int) -> Tensor:
+    return F.interpolate(x, (height, width), mode="bilinear", antialias=True)
+
+
+def shrink(pixels: np.ndarray, height: int, width: int) -> Tensor:
+    """Resize `(H, W, C)` pixels to `(1, C, height, width)` floats, never holding all as floats."""
+    narrow_width = min(width, pixels.shape[1])
+    parts = []
+    for rows in strips(*pixels.shape[:2]):
+        strip = pixels[rows]
+        x = torch.from_numpy(strip.copy()) if strip.dtype == np.uint8 else to_unit(strip)
+        parts.append(_resize(x[None].permute(0, 3, 1, 2), len(strip), narrow_width))
+    narrow = torch.cat(parts, 2).float()
+    return _resize(narrow / 255 if pixels.dtype == np.uint8 else narrow, height, width)
+
+
+def fit_correction(before: Tensor, after: Tensor) -> tuple[Tensor, Tensor]:
+    """Gain and offset maps such that `after = gain * before + offset`.
+
+    The gain is the local slope of `after` on `before`, as in a guided filter. It lets the
+    full-size picture's own edges place the correction, where an offset alone would leave halos.
+    """
+
+    def mean(x: Tensor) -> Tensor:
+        return F.avg_pool2d(x, _GAIN_WINDOW, 1, _GAIN_WINDOW // 2, count_include_pad=False)
+
+    change, level = after - before, mean(before)
+    covariance = mean(before * change) - level * mean(change)
+    variance = mean(before * before) - level * level
+    gain = mean(1 + covariance / (variance + _FLAT_VARIANCE)).clamp(*_GAIN_RANGE)
+    return gain, after - gain * before
+
+
+def apply_correction(pixels: np.ndarray, gain: Tensor, offset: Tensor) -> np.ndarray:
+    """Enlarge `(1, C, h, w)` maps and apply them to `(H, W, C)` pixels, a strip at a time."""
+    height, width, channels = pixels.shape
+    maps = torch.cat([gain, offset * white(pixels.dtype)])
+    maps = _resize(maps, min(height, maps.shape[2]), min(width, maps.shape[3]))
+    maps = maps.contiguous(memory_format=torch.channels_last)
+    map_height = maps.shape[2]
+    out = np.empty(pixels.shape, pixels.dtype)
+    for rows in strips(height, width):
+        y = ((np.arange(rows.start, rows.stop) + 0.5) * map_height / height - 0.5).clip(
+            0, map_height - 1
+        )
+        first, last = int(y[0]), int(np.ceil(y[-1])) + 1
+        # Enlarge only the few map rows that this strip lies between, then blend them by a product.
+        wide = F.interpolate(maps[:, :, first:last], (last - first, width), mode="bilinear")
+        weights = (1 - np.abs(y[:, None] - np.arange(first, last))).clip(min=0)
+        blend = torch.from_numpy(weights).float() @ wide.permute(0, 2, 3, 1).flatten(2)
+        gains, offsets = blend.view(2, -1, width, channels)
+        store(offsets.addcmul_(gains, torch.from_numpy(pixels[rows].astype(np.float32))), out[rows])
+    return out
