@@ -2,22 +2,20 @@
 
 import os
 import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 
-@contextmanager
-def atomic_path(path: Path) -> Iterator[Path]:
-    """Yield a hidden path beside `path`, and move it into place if the block succeeds."""
+def write_atomically(path: Path, content: bytes | memoryview) -> None:
+    """Write a hidden file beside `path`, then move it into place."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{secrets.token_hex(8)}.partial")
     try:
-        yield partial
-        with partial.open("rb+") as file:
+        with partial.open("xb") as file:
+            if path.exists():
+                partial.chmod(path.stat().st_mode)  # a private file stays private
+            file.write(content)
+            file.flush()
             os.fsync(file.fileno())
-        if path.exists():
-            partial.chmod(path.stat().st_mode)  # a private file stays private
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

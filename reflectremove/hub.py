@@ -11,7 +11,7 @@ import torch
 from safetensors.torch import save
 from torch import Tensor, nn
 
-from .atomic import atomic_path
+from .atomic import write_atomically
 from .card import ModelCard
 from .configs import from_mapping
 from .errors import WeightsError
@@ -116,18 +116,17 @@ class HubModel(nn.Module, Generic[Config]):
         folder: str | PathLike[str],
         *,
         self_contained: bool = False,
-        dtype: torch.dtype | None = None,
     ) -> None:
         """Write `config.json`, `model.safetensors` and `self.card` as `README.md`.
 
-        An unchanged published backbone is left out unless `self_contained`. `dtype` stores the
-        model's own tensors in a smaller type. A `README.md` that someone has edited is kept.
+        An unchanged published backbone is left out unless `self_contained`. A `README.md` that
+        someone has edited is kept.
         """
         folder = Path(folder)
         borrowed, digest = self.borrowed_tensors()
         omit = not self_contained and digest is not None and tensor_digest(borrowed) == digest
         tensors = {
-            name: tensor.to("cpu", None if name in borrowed else dtype).contiguous()
+            name: tensor.cpu().contiguous()
             for name, tensor in self.state_dict().items()
             if not (omit and name in borrowed)
         }
@@ -142,8 +141,7 @@ class HubModel(nn.Module, Generic[Config]):
         if not _has_edited_card(folder):
             files[CARD_FILE] = self.card.markdown(self.architecture).encode()
         for name, content in files.items():
-            with atomic_path(folder / name) as partial:
-                partial.write_bytes(content)
+            write_atomically(folder / name, content)
 
     @classmethod
     def _unfilled(cls, config: Config) -> Self:

@@ -39,7 +39,7 @@ def small_gfrrn(**options):
 def small_grl(size="tiny", **options):
     torch.manual_seed(0)
     shape = {"dim": 24, "depths": (4,), "window": 4, "stripe": (8, 16), "tile": 128}
-    return gentle(rr.grl(size, **shape | options))
+    return rr.grl(size, **shape | options)
 
 
 def gentle(model):

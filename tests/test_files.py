@@ -319,12 +319,11 @@ def test_nothing_is_replaced_unless_asked(model, tmp_path):
 
 
 def test_a_full_disk_leaves_the_old_file_and_no_other(model, tmp_path, monkeypatch):
-    def fill_the_disk(image, path, *args, **kwargs):
-        path.write_bytes(b"half")
+    def fill_the_disk(descriptor):
         raise OSError(28, "No space left on device")
 
     (tmp_path / "a.png").write_bytes(b"old")
-    monkeypatch.setattr(Image.Image, "save", fill_the_disk)
+    monkeypatch.setattr("os.fsync", fill_the_disk)
     with pytest.raises(rr.PictureError, match="No space left"):
         rr.restore(model, photo(), tmp_path / "a.png", overwrite=True)
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"old"]

@@ -1,6 +1,7 @@
 """The `reflectremove` command. Each subcommand imports torch only when it runs."""
 
 import os
+import signal
 import sys
 
 import typer
@@ -28,6 +29,7 @@ def main() -> None:
     """Run the command; a fault in the input is one line on stderr, not a traceback."""
     # On Linux, torch then takes large tensors as huge pages, and spends far less on page faults.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # and clean up
     try:
         app(prog_name="reflectremove")
     except (ValueError, OSError, WeightsError, ModuleNotFoundError, FloatingPointError) as error:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from ..atomic import atomic_path
+from ..atomic import write_atomically
 from ..zoo.table import DEFAULT
 from .options import ArchitectureOption, DeviceOption, PrecisionOption
 
@@ -73,8 +73,7 @@ def evaluate(
     )
     _print_table(report)
     if json_file:
-        with atomic_path(json_file) as partial:
-            partial.write_text(json.dumps(report, indent=2) + "\n")
+        write_atomically(json_file, json.dumps(report, indent=2).encode() + b"\n")
 
 
 def _print_table(report: dict[str, Any]) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from ..atomic import atomic_path
+from ..atomic import write_atomically
 from ..errors import needs_extra
 from ..models import GFRRNConfig, Separation
 from .api import config_of
@@ -22,7 +22,6 @@ def export_onnx(
     GRL's is `restored`.
     """
     with needs_extra("export"):
-        import onnx
         import onnxscript  # noqa: F401
 
     config, path = config_of(model), Path(path)
@@ -49,6 +48,5 @@ def export_onnx(
     proto = program.model_proto
     for node in proto.graph.node:
         del node.metadata_props[:]  # stack traces, which hold the paths of this computer
-    with atomic_path(path) as partial:
-        onnx.save_model(proto, partial, format="protobuf")
+    write_atomically(path, proto.SerializeToString())
     return path

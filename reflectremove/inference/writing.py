@@ -12,7 +12,7 @@ import numpy as np
 from PIL import PngImagePlugin
 from PIL.ExifTags import IFD, Base
 
-from ..atomic import atomic_path
+from ..atomic import write_atomically
 from ..errors import PictureError
 from .folders import FORMATS
 from .metadata import Metadata
@@ -52,13 +52,10 @@ def write_picture(picture: Picture, path: Path, format: str) -> None:
             f"{path}: {format} is written with 8 bits; PNG and TIFF keep 16", stacklevel=2
         )
     try:
-        with atomic_path(path) as partial:
-            if picture.is_deep and format == "PNG":
-                partial.write_bytes(_deep_png(picture))
-            elif picture.is_deep and format == "TIFF":
-                _write_deep_tiff(picture, partial)
-            else:
-                _write_with_pillow(picture, partial, format)
+        if picture.is_deep and format in ("PNG", "TIFF"):
+            write_atomically(path, _deep_png(picture) if format == "PNG" else _deep_tiff(picture))
+        else:
+            write_atomically(path, _encode_with_pillow(picture, format))
     except MemoryError:
         raise
     except Exception as error:  # each encoder has errors of its own
@@ -67,7 +64,7 @@ def write_picture(picture: Picture, path: Path, format: str) -> None:
         ) from error
 
 
-def _write_with_pillow(picture: Picture, path: Path, format: str) -> None:
+def _encode_with_pillow(picture: Picture, format: str) -> bytes:
     if format == "JPEG":
         picture = replace(picture, alpha=None)
     image, metadata, has_alpha = picture.to_pil(), picture.metadata, picture.alpha is not None
@@ -96,7 +93,9 @@ def _write_with_pillow(picture: Picture, path: Path, format: str) -> None:
         tags = _tiff_tags(picture)
         nested = IFD.Exif in tags or IFD.GPSInfo in tags  # Pillow cannot compress beside these
         options = {"tiffinfo": dict(tags), "compression": "raw" if nested else "tiff_adobe_deflate"}
-    image.save(path, format, **options)
+    file = io.BytesIO()
+    image.save(file, format, **options)
+    return file.getvalue()
 
 
 def _iptc(metadata: Metadata) -> bytes:
@@ -166,7 +165,7 @@ def _deep_png(picture: Picture) -> bytes:
     return encoded[:header_end] + chunks.getvalue() + encoded[header_end:]
 
 
-def _write_deep_tiff(picture: Picture, path: Path) -> None:
+def _deep_tiff(picture: Picture) -> bytes:
     """libvips would drop EXIF, so Pillow writes the tags, and the raw samples follow them."""
     pixels, tags = convert(picture.to_array(), np.uint16), _tiff_tags(picture)
     height, width, channels = pixels.shape
@@ -184,6 +183,4 @@ def _write_deep_tiff(picture: Picture, path: Path) -> None:
     if picture.alpha is not None:
         tags[Base.ExtraSamples] = 2
     tags.endian = "<"
-    with path.open("wb") as file:
-        file.write(tags.tobytes().removeprefix(b"Exif\0\0"))
-        file.write(np.ascontiguousarray(pixels, "<u2").data)
+    return tags.tobytes().removeprefix(b"Exif\0\0") + np.ascontiguousarray(pixels, "<u2").data

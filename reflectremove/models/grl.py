@@ -49,6 +49,8 @@ class GRLBlock(nn.Module):
         self.mlp = mlp(config.dim, 2 * config.dim)
         self.norm2 = nn.LayerNorm(config.dim)
         init_linears(self.mlp)
+        for norm in (self.norm1, self.norm2):  # as in Swin V2, a block starts near the identity
+            nn.init.constant_(norm.weight, 0.1)
 
     def forward(self, x: Tensor) -> Tensor:
         attended = self.attention(x)
@@ -88,6 +90,9 @@ class GRL(HubModel[GRLConfig]):
         self.norm_end = nn.LayerNorm(dim)
         self.body_conv = Conv(dim, dim)
         self.head = _head(config)
+        with torch.no_grad():  # and the network near its input, or near the mean
+            for parameter in self.head[0].parameters():
+                parameter.mul_(0.1)
         mean = _RGB_MEAN if config.in_channels == 3 else (0.0,)
         self.register_buffer("mean", torch.tensor(mean), persistent=False)
 

@@ -4,7 +4,7 @@ import re
 import zlib
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -14,6 +14,9 @@ from torch import Tensor
 from ..errors import PictureError
 from ..inference.folders import find_pictures
 from ..inference.reading import open_picture, read_picture
+
+Sample = tuple[Tensor, ...]  # the input, the truth, then whatever else the loss takes
+Item = TypeVar("Item")
 
 # The folders of the inputs, then that of the truth.
 LAYOUTS = (("blended", "transmission_layer"), ("input", "target"), ("left", "right", "target"))
@@ -94,6 +97,10 @@ def hold_out(pairs: Sequence[Pair], share: float, pattern: str) -> tuple[list[Pa
         else:
             training.append(pair)
     return (training, held) if training else (held, [])
+
+
+def pick(rng: np.random.Generator, items: Sequence[Item]) -> Item:
+    return items[int(rng.integers(len(items)))]
 
 
 def read_image(path: Path, channels: int = 3) -> Image.Image:

@@ -9,11 +9,9 @@ from PIL import Image
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from .pairs import Pair, read_image, to_tensor
+from .pairs import Pair, Sample, pick, read_image, to_tensor
 from .recipe import Recipe
 from .synthesis import glass_blend, log_uniform, paper_blend, tint
-
-Sample = tuple[Tensor, ...]  # the input, the truth, then whatever else the loss takes
 
 
 class ReflectionSamples(Dataset[Sample]):
@@ -33,8 +31,8 @@ class ReflectionSamples(Dataset[Sample]):
         rng = np.random.default_rng([recipe.seed, index])
         draw = rng.random()
         if draw < recipe.clean_share:  # teaches the network to leave good photos alone
-            pool = self.photos or self.pairs[rng.integers(len(self.pairs))]
-            clean = self._crop(rng, Pair((), pool[rng.integers(len(pool))].target))[0]
+            pool = self.photos or pick(rng, self.pairs)
+            clean = self._crop(rng, Pair((), pick(rng, pool).target))[0]
             return clean, clean, torch.zeros_like(clean)
         if self.photos and (draw < recipe.clean_share + recipe.synthetic_share or not self.pairs):
             return self._synthetic(rng)
@@ -53,8 +51,8 @@ class ReflectionSamples(Dataset[Sample]):
         return (blended * 255).round() / 255, scene, reflection
 
     def _real(self, rng: Generator) -> Sample:
-        pool = self.pairs[rng.integers(len(self.pairs))]
-        blended, clean = self._crop(rng, pool[rng.integers(len(pool))])
+        pool = pick(rng, self.pairs)
+        blended, clean = self._crop(rng, pick(rng, pool))
         if self.recipe.vary_pairs:
             if rng.random() < 0.4:
                 blended = torch.lerp(clean, blended, rng.uniform(0.3, 1))

@@ -12,11 +12,11 @@ import torch.nn.functional as F
 from safetensors.torch import save
 from torch import Tensor, nn
 
-from ..atomic import atomic_path
+from ..atomic import write_atomically
 from ..card import ModelCard
 from ..errors import needs_extra
 from ..hub import WEIGHTS_FILE, HubModel
-from .reflection_data import Sample
+from .pairs import Sample
 from .state import TrainingState
 
 with needs_extra("train"):
@@ -105,8 +105,7 @@ class RunFolder:
             tensors = {
                 k: v.to("cpu", copy=True).contiguous() for k, v in model.state_dict().items()
             }
-            with atomic_path(folder / WEIGHTS_FILE) as partial:
-                partial.write_bytes(save(tensors))
+            write_atomically(folder / WEIGHTS_FILE, save(tensors))
             return
         settings = json.dumps(dataclasses.asdict(self.state.recipe), indent=2)
         # The starting weights' terms still bind; their scores and data no longer describe these.

@@ -10,9 +10,8 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from . import degradations
-from .pairs import Pair, read_image, to_tensor
+from .pairs import Pair, Sample, pick, read_image, to_tensor
 from .recipe import Recipe
-from .reflection_data import Sample
 
 _CACHE_BYTES = 2**31
 _HELD_OUT_SIDE = 128
@@ -29,7 +28,7 @@ class RestorationSamples(Dataset[Sample]):
 
     def __getitem__(self, index: int) -> Sample:
         rng = np.random.default_rng([self.recipe.seed, index])
-        pair = self.pairs[rng.integers(len(self.pairs))]
+        pair = pick(rng, self.pairs)
         crops = self._crop(pair, self.recipe.crop, rng.random(2))
         # A dual-pixel sensor splits left from right, so its views only flip upside down.
         axes = [axis for axis in ((1,) if len(pair.inputs) == 2 else (1, 2)) if rng.random() < 0.5]

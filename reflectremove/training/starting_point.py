@@ -31,7 +31,7 @@ def build_model(source: str, options: dict[str, Any], weights: Path | None = Non
                 f"unknown model {source!r}; after new: comes one of {', '.join(sizes)}"
             )
         model: Any = (
-            gfrrn(size, **{"backbone": True} | options)
+            gfrrn(size, **dict[str, Any](backbone=True) | options)
             if family == "gfrrn"
             else grl(size, **options)
         )

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import io
 import pickle
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..atomic import atomic_path
+from ..atomic import write_atomically
 from ..errors import WeightsError
 from ..tensors import check_fit, tensor_digest
 from .recipe import Recipe
@@ -98,8 +99,9 @@ class TrainingState:
         }
         for group, tensors in self.tensors.items():
             content[group] = {name: tensor.detach() for name, tensor in tensors.items()}
-        with atomic_path(path) as partial:
-            torch.save(content, partial)
+        file = io.BytesIO()
+        torch.save(content, file)
+        write_atomically(path, file.getbuffer())
 
     @torch.no_grad()
     def load(self, path: Path) -> None:

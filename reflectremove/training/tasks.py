@@ -11,9 +11,9 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from .losses import UnifiedLoss, charbonnier_loss, rmse_loss
-from .pairs import find_pairs, find_photos, hold_out
+from .pairs import Sample, find_pairs, find_photos, hold_out
 from .recipe import Recipe
-from .reflection_data import ReflectionSamples, Sample
+from .reflection_data import ReflectionSamples
 from .restoration_data import RestorationSamples
 
 _MOST_HELD_OUT = 100

@@ -11,7 +11,7 @@ import torch
 from safetensors.torch import save
 from torch import Tensor
 
-from ..atomic import atomic_path
+from ..atomic import write_atomically
 from ..errors import WeightsError
 from ..models import GRL, GRLConfig
 from ..models.grl_config import task_config
@@ -119,10 +119,7 @@ def load_official(
     model = load_grl(tensors, config, source)  # only a file that loads is cached
     # The cache keeps the authors' names, so it outlives changes to ours.
     kept = under("model_g.", tensors) or tensors
-    with atomic_path(cached) as partial:
-        partial.write_bytes(
-            save({key: tensor.contiguous().clone() for key, tensor in kept.items()})
-        )
+    write_atomically(cached, save({key: x.contiguous().clone() for key, x in kept.items()}))
     return model
 
 
