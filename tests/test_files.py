@@ -274,6 +274,13 @@ def test_any_size(through, size):
     assert through(photo(*size), "a.png").size == size[::-1]
 
 
+@pytest.mark.parametrize("channels", [1, 2, 3, 4])
+def test_a_picture_of_many_strips_is_read_whole(channels, tmp_path):
+    pixels = photo(701, 500, channels)
+    Image.fromarray(pixels.squeeze()).save(tmp_path / "a.png")
+    np.testing.assert_array_equal(read_picture(tmp_path / "a.png").to_array(), pixels)
+
+
 def test_a_scan_with_a_thumbnail_page_is_one_picture(model, tmp_path):
     with tifffile.TiffWriter(tmp_path / "a.tif") as file:
         file.write(photo())

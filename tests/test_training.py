@@ -18,6 +18,7 @@ from torch import nn
 import reflectremove as rr
 from reflectremove.training.pairs import Pair, hold_out
 from reflectremove.training.recipe import PRESETS
+from reflectremove.training.starting_point import build_model
 from reflectremove.training.tasks import load_data
 
 RECIPE = rr.Recipe(
@@ -188,7 +189,9 @@ def test_the_command_trains_and_scores_any_module(command, pairs, tmp_path):
 def test_grl_trains_and_is_scored_on_every_task(command, pairs, tmp_path, task, settings, layout):
     model = small_grl(**settings | {"task": task})
     folder = write_pairs(tmp_path / "pairs", names=layout) if layout else pairs / "blended"
-    recipe = replace(RECIPE, steps=2, crop=16, holdout_share=0.5, **settings)
+    recipe = replace(
+        RECIPE, steps=2, crop=16, holdout_share=0.5, optimizer="muon_with_convs", **settings
+    )
     trained = rr.train(model, tmp_path, recipe, **{"pairs" if layout else "photos": folder})
     assert not torch.equal(trained.stem.weight, small_grl(**settings | {"task": task}).stem.weight)
     done = command("evaluate", folder, "-m", tmp_path / "last", "--protocol", "grl")
@@ -204,6 +207,15 @@ def test_presets_give_valid_repeatable_samples(preset, pairs):
         assert all(
             x.shape == (3, 32, 32) and 0 <= x.min() <= x.max() <= 1 + 1e-6 for x in samples[index]
         )
+
+
+@pytest.mark.parametrize("size", ["tiny", "base"])
+def test_a_deepened_grl_computes_the_same_function(size, tmp_path):
+    model, x = small_grl(size, depths=(1, 2)), torch.rand(1, 3, 9, 20)
+    model.save_pretrained(tmp_path)
+    deeper = build_model(str(tmp_path), {"depths": [4, 4]})
+    assert list(map(len, deeper.stages)) == [4, 4]
+    torch.testing.assert_close(deeper(x), model(x))
 
 
 def test_recipe_mistakes_are_named():

@@ -14,7 +14,7 @@ from PIL.ExifTags import Base
 from ..errors import PictureError, needs_extra
 from .folders import FORMATS
 from .metadata import Metadata
-from .picture import Picture, check_size
+from .picture import Picture, check_size, strips
 
 _PLAIN_MODES = {"L", "LA", "RGB", "RGBA", "I;16", "I;16L", "I;16B"}
 
@@ -156,7 +156,19 @@ def from_pil(image: Image.Image, strip_metadata: bool = False, in_place: bool = 
     image = converted or (image.convert("RGB") if image.mode == "CMYK" else image)
     if source_mode in ("CMYK", "LAB") and metadata.icc_profile:
         metadata = replace(metadata, icc_profile=_srgb().tobytes())
-    return replace(Picture.from_array(np.asarray(image)), metadata=metadata)
+    return replace(Picture.from_array(_to_array(image)), metadata=metadata)
+
+
+def _to_array(image: Image.Image) -> np.ndarray:
+    """`np.asarray`, which would hold two more copies of a large picture, a strip at a time."""
+    runs = strips(image.height, image.width)
+    strip = Image.new(image.mode, (image.width, runs[0].stop))
+    like = np.asarray(strip)
+    pixels = np.empty((image.height, *like.shape[1:]), like.dtype)
+    for rows in runs:
+        strip.paste(image, (0, -rows.start))
+        pixels[rows] = np.asarray(strip)[: rows.stop - rows.start]
+    return pixels
 
 
 def _srgb() -> ImageCms.ImageCmsProfile:

@@ -15,8 +15,15 @@ _BIAS_CHUNK_ELEMENTS = 2**21
 
 def unit_heads(x: Tensor, heads: int) -> Tensor:
     """`(B, N, C)` to unit vectors, `(B, heads, N, C / heads)`."""
-    x = x.unflatten(-1, (heads, -1))
     smallest = max(1e-12, torch.finfo(x.dtype).tiny)
+    if x.is_cpu and x.shape[-1] // heads <= 16:
+        # So short a last axis is not vectorised: a product gives each channel its head's energy.
+        head = torch.arange(x.shape[-1]) // (x.shape[-1] // heads)
+        energy = (x * x) @ (head[:, None] == head).to(x.dtype)
+        return split_heads(
+            x * (energy + max(smallest**2, torch.finfo(x.dtype).tiny)).rsqrt(), heads
+        )
+    x = x.unflatten(-1, (heads, -1))
     length = torch.linalg.vector_norm(x, dim=-1, keepdim=True).clamp_min(smallest)
     return (x / length).transpose(1, 2)
 

@@ -21,7 +21,7 @@ class Recipe:
 
     steps: int = 1000
     batch_size: int = 4  # in each process
-    optimizer: Literal["adamw", "muon"] = "adamw"
+    optimizer: Literal["adamw", "muon", "muon_with_convs"] = "adamw"
     learning_rate: float = 2e-4
     weight_decay: float = 0.0
     warmup_steps: int = 50

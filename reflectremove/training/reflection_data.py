@@ -11,7 +11,9 @@ from torch.utils.data import Dataset
 
 from .pairs import Pair, Sample, pick, read_image, to_tensor
 from .recipe import Recipe
-from .synthesis import glass_blend, log_uniform, paper_blend, tint
+from .synthesis import glass_blend, log_uniform, paper_blend, regrade, tint
+
+_PAIR_SCENE_SHARE = 0.25
 
 
 class ReflectionSamples(Dataset[Sample]):
@@ -31,23 +33,25 @@ class ReflectionSamples(Dataset[Sample]):
         rng = np.random.default_rng([recipe.seed, index])
         draw = rng.random()
         if draw < recipe.clean_share:  # teaches the network to leave good photos alone
-            pool = self.photos or pick(rng, self.pairs)
-            clean = self._crop(rng, Pair((), pick(rng, pool).target))[0]
+            clean = self._scene(rng)
             return clean, clean, torch.zeros_like(clean)
         if self.photos and (draw < recipe.clean_share + recipe.synthetic_share or not self.pairs):
             return self._synthetic(rng)
         return self._real(rng)
 
+    def _scene(self, rng: Generator) -> Tensor:
+        """A photo with no reflection."""
+        varied = self.recipe.synthesis == "glass"
+        # Were real pairs' scenes seen only behind glass, their look alone would mean "reflection".
+        borrowed = not self.photos or (varied and self.pairs and rng.random() < _PAIR_SCENE_SHARE)
+        pool = pick(rng, self.pairs) if borrowed else self.photos
+        scene = self._crop(rng, Pair((), pick(rng, pool).target))[0]
+        return regrade(rng, scene) if varied else scene
+
     def _synthetic(self, rng: Generator) -> Sample:
-        scene, source = (
-            self._crop(rng, self.photos[i])[0] for i in rng.integers(len(self.photos), size=2)
-        )
-        if self.recipe.synthesis == "paper":
-            blended, reflection = paper_blend(rng, scene, source)
-        else:
-            if rng.random() < 0.5:  # what lies behind glass is often dim
-                scene = scene ** rng.uniform(0.9, 1.4) * rng.uniform(0.55, 1)
-            blended, reflection = glass_blend(rng, scene, source)
+        scene, source = self._scene(rng), self._crop(rng, pick(rng, self.photos))[0]
+        blend = paper_blend if self.recipe.synthesis == "paper" else glass_blend
+        blended, reflection = blend(rng, scene, source)
         return (blended * 255).round() / 255, scene, reflection
 
     def _real(self, rng: Generator) -> Sample:
@@ -56,7 +60,7 @@ class ReflectionSamples(Dataset[Sample]):
         if self.recipe.vary_pairs:
             if rng.random() < 0.4:
                 blended = torch.lerp(clean, blended, rng.uniform(0.3, 1))
-            gain, gamma = tint(rng, 0.04) * rng.uniform(0.8, 1.1), log_uniform(rng, 0.85, 1.2)
+            gain, gamma = tint(rng, 0.06) * rng.uniform(0.75, 1.15), log_uniform(rng, 0.8, 1.25)
             blended, clean = ((x**gamma * gain).clamp(0, 1) for x in (blended, clean))
         return blended, clean, (blended - clean).clamp(0, 1)
 

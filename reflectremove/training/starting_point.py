@@ -1,13 +1,17 @@
 """The model that a name in a recipe or on the command line stands for."""
 
 import pkgutil
+import re
 import runpy
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import nn
 
-from ..models import GFRRNConfig, GRLConfig, gfrrn_config, grl_config
+from ..configs import with_options
+from ..models import GRL, GFRRNConfig, GRLConfig, gfrrn_config, grl_config
 from ..tensors import load_strictly
 from ..zoo.checkpoint_files import read_checkpoint
 from ..zoo.factories import gfrrn, grl, reconfigured
@@ -42,12 +46,27 @@ def build_model(source: str, options: dict[str, Any], weights: Path | None = Non
             raise ValueError(f"{source} must name a class or function that gives an nn.Module")
     else:
         options = dict(options)
-        model = reconfigured(
-            from_pretrained(source, architecture=options.pop("architecture", None)), options
-        )
+        model = from_pretrained(source, architecture=options.pop("architecture", None))
+        if isinstance(model, GRL) and "depths" in options:
+            model = deepened(model, options["depths"])
+        model = reconfigured(model, options)
     if weights is not None:
         load_strictly(model, read_checkpoint(weights), weights)
     return model
+
+
+def deepened(model: GRL, depths: Sequence[int]) -> GRL:
+    """The same function with more blocks in each stage: the new ones start as the identity."""
+    deeper = GRL(with_options(model.config, {"depths": depths}))
+    fresh = {
+        name: torch.zeros_like(tensor)
+        if re.search(r"\.(norm\d|conv\.convs\.2)\.", name)
+        else tensor
+        for name, tensor in deeper.state_dict().items()
+    }
+    load_strictly(deeper, fresh | model.state_dict(), "the shallower model")
+    deeper.card = model.card
+    return deeper.eval()
 
 
 def _resolve(source: str) -> Any:

@@ -13,29 +13,11 @@ from torch import Tensor, nn
 from ..atomic import write_atomically
 from ..errors import WeightsError
 from ..tensors import check_fit, tensor_digest
+from .optimizers import build_optimizers
 from .recipe import Recipe
 
 FORMAT_VERSION = 1
 _MAY_CHANGE = {"steps", "save_every", "workers", "compile", "checkpointing", "precision"}
-_SMALLEST_MUON_SIDE = 16
-
-
-def _optimizers(parameters: list[nn.Parameter], recipe: Recipe) -> list[torch.optim.Optimizer]:
-    def uses_muon(p: Tensor) -> bool:
-        return recipe.optimizer == "muon" and p.ndim == 2 and min(p.shape) >= _SMALLEST_MUON_SIDE
-
-    rate, decay = recipe.learning_rate, recipe.weight_decay
-    groups = [
-        {
-            "params": [p for p in parameters if p.ndim > 1 and not uses_muon(p)],
-            "weight_decay": decay,
-        },
-        {"params": [p for p in parameters if p.ndim <= 1], "weight_decay": 0.0},
-    ]
-    adam = torch.optim.AdamW(groups, rate, fused=True)
-    if not (matrices := list(filter(uses_muon, parameters))):
-        return [adam]
-    return [adam, torch.optim.Muon(matrices, rate, decay, adjust_lr_fn="match_rms_adamw")]
 
 
 def _changing_tensors(model: nn.Module) -> dict[str, Tensor]:
@@ -55,7 +37,7 @@ class TrainingState:
         self.parameters = [p for p in model.parameters() if p.requires_grad]
         if not self.parameters:
             raise ValueError("the model has no trainable parameter")
-        self.optimizers = _optimizers(self.parameters, recipe)
+        self.optimizers = build_optimizers(self.parameters, recipe)
         self.average = copy.deepcopy(model).eval()
         self.tensors = {
             "model": _changing_tensors(model),
@@ -74,7 +56,8 @@ class TrainingState:
                 group["lr"] = self.recipe.learning_rate * self.recipe.rate_factor(self.step)
             if finite:
                 optimizer.step()
-            optimizer.zero_grad()
+        for parameter in self.parameters:
+            parameter.grad = None
         self.step += 1
         decay = min(self.recipe.average_decay, self.step / (self.step + 9))  # forget the start
         for name, average in self.tensors["average"].items():

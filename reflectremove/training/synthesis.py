@@ -21,6 +21,15 @@ def tint(rng: Generator, spread: float) -> Tensor:
     return torch.tensor(np.exp(gains), dtype=torch.float32)[:, None, None]
 
 
+def regrade(rng: Generator, scene: Tensor) -> Tensor:
+    """Vary sharpness, saturation and tone, so that none of them gives a scene's truth away."""
+    soft = F.avg_pool2d(scene, 3, 1, 1, count_include_pad=False)
+    scene = torch.lerp(soft, scene, rng.uniform(0.8, 1.9))
+    scene = torch.lerp(scene.mean(0), scene, rng.uniform(0.7, 1.2)).clamp(0, 1)
+    gain = tint(rng, 0.05) * rng.uniform(0.7, 1.15)
+    return (scene ** log_uniform(rng, 0.75, 1.25) * gain).clamp(0, 1)
+
+
 def paper_blend(rng: Generator, scene: Tensor, source: Tensor) -> tuple[Tensor, Tensor]:
     """The authors' mix, I = aT + bR - abTR. Returns I and the blurred, unscaled R."""
     size = int(rng.choice([5, 7, 9, 11], p=[0.1, 0.2, 0.3, 0.4]))
