@@ -124,3 +124,15 @@ def test_the_shipped_gfrrn_on_the_test_sets(shipped, data):
     assert report["average"]["psnr"] >= 24.9
     for row in report["sets"]:
         assert row["psnr"] > row["input_psnr"] + (row["set"] == "objects50")
+
+
+def test_the_shipped_denoiser_on_cbsd68_tiled_and_whole(denoiser, data):
+    assert denoiser.config.tile < 321  # so that every picture is tiled both ways
+    sets, damage = [data / "restoration/test/CBSD68"], Damage("denoise", sigma=25)
+    tiled, whole = (
+        evaluate(sets, model=model, damage=damage)["average"]
+        for model in (denoiser, rr.grl(pretrained=True, tile=512))
+    )
+    print(f"tiled {tiled}, whole {whole}")
+    assert tiled["psnr"] >= 30.5
+    assert abs(tiled["psnr"] - whole["psnr"]) < 0.02
