@@ -1,0 +1,1 @@
+"""Timings, memory and quality measurements. `docs/benchmarks.md` holds the results."""

@@ -1,0 +1,74 @@
+"""What a mean score hides: `python -m benchmarks.quality DATA [MODEL]`, on the data page's layout.
+
+It compares ways of carrying GFRRN's result to full size, bfloat16 with float32, and counts harm.
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+
+import reflectremove as rr
+from reflectremove.inference.runner import running
+from reflectremove.inference.separation import working_size
+from reflectremove.inference.transfer import apply_correction, shrink
+from reflectremove.training.metrics import score
+from reflectremove.training.pairs import find_pairs, find_photos, read_image
+
+from .measure import header, row
+
+# The papers' Average494 weights each set by its full size.
+SETS = {"real20": 20, "objects50": 200, "postcard40": 199, "wild55": 55, "nature20": 20}
+
+
+def _score(output: np.ndarray, truth: np.ndarray) -> tuple[float, float]:
+    return score(output.transpose(2, 0, 1) / 255, truth.transpose(2, 0, 1) / 255, "stored")
+
+
+def _results(model: torch.nn.Module, pixels: np.ndarray) -> dict[str, np.ndarray]:
+    small = shrink(pixels, *working_size(model.config, *pixels.shape[:2]))
+    with running(model, "auto") as run:
+        clean = run(small)
+    return {
+        "Untouched input": pixels,
+        "Enlarge the result": 255
+        * F.interpolate(clean, pixels.shape[:2], mode="bicubic")[0].permute(1, 2, 0).numpy(),
+        "Add the enlarged difference": apply_correction(
+            pixels, torch.ones_like(small), clean - small
+        ),
+        "`restore`": rr.restore(model, pixels),
+        "`restore` in float32": rr.restore(model, pixels, precision="float32"),
+    }
+
+
+def main(data: Path, model: torch.nn.Module) -> None:
+    scores: dict[str, dict[str, list[tuple[float, float]]]] = {}
+    for name in SETS:
+        for (source,), target in find_pairs(data / "reflection/test" / name):
+            truth = np.asarray(read_image(target))
+            for method, output in _results(model, np.asarray(read_image(source))).items():
+                scores.setdefault(method, {}).setdefault(name, []).append(_score(output, truth))
+    header("PSNR / SSIM", "Method", *SETS, "Dev average")
+    for method, by_set in scores.items():
+        means = [np.mean(values, 0) for values in by_set.values()]
+        means.append(np.average(means, 0, list(SETS.values())))
+        row(method, *(f"{psnr:.2f} / {ssim:.3f}" for psnr, ssim in means))
+
+    before, after = (
+        np.concatenate(list(scores[m].values()))[:, 0] for m in ("Untouched input", "`restore`")
+    )
+    print(f"\nPairs that end more than 1 dB worse: {np.sum(after < before - 1)} of {len(before)}")
+    photos = (
+        np.asarray(read_image(p.target)) for p in find_photos([data / "restoration/test/CBSD68"])
+    )
+    kept = np.array([_score(rr.restore(model, pixels), pixels)[0] for pixels in photos])
+    print(
+        f"Clean CBSD68 comes back at a median of {np.median(kept):.1f} dB, "
+        f"{np.sum(kept > 34)} of {len(kept)} above 34 dB"
+    )
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), rr.from_pretrained(sys.argv[2] if len(sys.argv) > 2 else "gfrrn_tiny"))
