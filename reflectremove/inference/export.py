@@ -41,7 +41,7 @@ def export_onnx(
             input_names=["image"],
             output_names=list(names),
             dynamo=True,
-            optimize=False,  # runtimes fold constants as they load; here it takes minutes
+            optimize=False,  # runtimes fold constants as they load
             verbose=False,
         )
     assert program is not None

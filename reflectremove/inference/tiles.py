@@ -30,11 +30,8 @@ class Span(NamedTuple):
 
     def kept(self, scale: int) -> slice:
         """`keep`, within the tile's output."""
-        return _scaled(self.keep, scale, self.read.start)
-
-
-def _scaled(run: slice, scale: int, origin: int = 0) -> slice:
-    return slice((run.start - origin) * scale, (run.stop - origin) * scale)
+        origin = self.read.start
+        return slice((self.keep.start - origin) * scale, (self.keep.stop - origin) * scale)
 
 
 def spans(length: int, tile: int, margin: int, unit: int) -> list[Span]:

@@ -20,7 +20,7 @@ from .picture import Picture, check_size, convert, white
 from .reading import enable_heif
 
 _LONGEST_SIDE = {"JPEG": 65500, "WEBP": 16383, "AVIF": 32768, "HEIF": 16384}
-_PNG_COMPRESSION = 3  # a third of the default's time, for files a few percent larger
+_PNG_COMPRESSION = 3  # below the default of 6: large photos favour speed over size
 
 
 def format_of(path: Path) -> str:

@@ -9,6 +9,7 @@ from PIL import Image
 from torch import Tensor
 from torch.utils.data import Dataset
 
+from .degradations import quantise
 from .pairs import Pair, Sample, pick, read_image, to_tensor
 from .recipe import Recipe
 from .synthesis import glass_blend, log_uniform, paper_blend, regrade, tint
@@ -52,7 +53,7 @@ class ReflectionSamples(Dataset[Sample]):
         scene, source = self._scene(rng), self._crop(rng, pick(rng, self.photos))[0]
         blend = paper_blend if self.recipe.synthesis == "paper" else glass_blend
         blended, reflection = blend(rng, scene, source)
-        return (blended * 255).round() / 255, scene, reflection
+        return quantise(blended), scene, reflection
 
     def _real(self, rng: Generator) -> Sample:
         pool = pick(rng, self.pairs)
