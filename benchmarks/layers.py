@@ -1,58 +1,34 @@
-"""Each layer as it runs, beside itself with attention computed by the plain formula."""
+"""Each layer beside its plain formula, forward and backward."""
 
-from contextlib import nullcontext
+from collections.abc import Callable
+from functools import partial
 
 import torch
-from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch import Tensor
 
-from reflectremove import layers
+from tests.plain_layers import cases
 
 from .measure import header, row, seconds
 
 DIM, SIDE = 96, 96
-MAP, STREAMS, IMAGE = (1, SIDE, SIDE, DIM), (2, 1, SIDE, SIDE, DIM), (1, SIDE, SIDE, 3)
-CASES = [
-    (layers.WindowAttention, {"heads": 3}, [MAP]),
-    (layers.DynamicAgentAttention, {"heads": 3}, [MAP]),
-    (layers.LayerwiseDynamicAgentAttention, {"heads": 3}, [STREAMS]),
-    (layers.AnchoredStripeAttention, {"heads": 3}, [MAP]),
-    (layers.MixedAttention, {"heads": 3}, [MAP]),
-    (layers.DualStreamBlock, {"heads": 3}, [STREAMS]),
-    (layers.GaussianAFLB, {"heads": 3}, [MAP, IMAGE]),
-    (layers.GaussianFMiM, {}, [IMAGE]),
-    (layers.WindowImportanceEstimator, {}, [MAP]),
-    (layers.MuGIBlock, {}, [STREAMS]),
-    (layers.Mona, {}, [MAP]),
-]
 
 
-def _milliseconds(
-    layer: torch.nn.Module, inputs: list[torch.Tensor], backward: bool, plain: bool
-) -> float:
+def _milliseconds(function: Callable[..., Tensor], inputs: list[Tensor], backward: bool) -> float:
     def step() -> None:
-        out = layer(*inputs)
+        out = function(*inputs)
         if backward:
-            (out if isinstance(out, torch.Tensor) else sum(out)).sum().backward()
+            out = out if isinstance(out, tuple) else (out,)
+            torch.autograd.backward(out, [x.detach() for x in out])
 
-    with torch.set_grad_enabled(backward), sdpa_kernel(SDPBackend.MATH) if plain else nullcontext():
-        return 1000 * seconds(step)
+    with torch.set_grad_enabled(backward):
+        return 1000 * seconds(step, 7)
 
 
 def run(device: str) -> None:
-    header(
-        f"Layers on a {SIDE}x{SIDE}x{DIM} map, in ms",
-        "Layer",
-        "Forward",
-        "Plain",
-        "With backward",
-        "Plain",
-    )
-    for cls, options, shapes in CASES:
-        layer, inputs = (
-            cls(DIM, **options).to(device),
-            [torch.rand(s, device=device) for s in shapes],
-        )
-        row(
-            cls.__name__,
-            *(_milliseconds(layer, inputs, b, p) for b in (False, True) for p in (False, True)),
-        )
+    title = f"Layers on a {SIDE}x{SIDE}x{DIM} map, in ms"
+    header(title, "Layer", "Forward", "Plain", "With backward", "Plain")
+    for layer, formula, shapes in cases(DIM, SIDE):
+        inputs = [torch.rand(shape, device=device, requires_grad=True) for shape in shapes]
+        both = (layer.to(device), partial(formula, layer))
+        times = (_milliseconds(f, inputs, backward) for backward in (False, True) for f in both)
+        row(type(layer).__name__, *times)

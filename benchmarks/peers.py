@@ -7,7 +7,6 @@ import torch
 
 import reflectremove as rr
 from reflectremove.zoo.grl_checkpoints import official_config
-from tests.spandrel_grl import spandrel_grl
 
 from .measure import header, isolated, peak_gb, row, seconds
 
@@ -15,6 +14,8 @@ SIDES = {"tiny": 256, "small": 256, "base": 128}  # spandrel's base takes minute
 
 
 def _spandrel(file: Path, device: str) -> tuple[float, float, torch.Tensor]:
+    from tests.spandrel_grl import spandrel_grl  # here, so that it adds nothing to our peaks
+
     imports, config = peak_gb(device), official_config(file.stem)
     size = file.stem.split("_")[2]
     torch.manual_seed(0)

@@ -1,5 +1,6 @@
 """Layers against their plain formulas, and against timm."""
 
+import plain_layers
 import pytest
 import timm
 import torch
@@ -8,8 +9,8 @@ from torch.profiler import profile
 
 import reflectremove as rr
 from reflectremove import layers
+from reflectremove.layers import strips
 from reflectremove.layers.basic import linear
-from reflectremove.layers.strips import in_strips
 from reflectremove.layers.windows import Windows
 
 
@@ -60,22 +61,31 @@ def test_shifted_windows_pass_exact_gradients():
 @torch.no_grad()
 def test_cpu_shortcuts_change_no_result():
     x, weight, bias = torch.randn(501, 70, 64), torch.randn(8, 64), torch.randn(8)
-    out = in_strips(lambda rows: linear(rows, weight, bias), x)
+    out = strips.in_strips(lambda rows: linear(rows, weight, bias), x)
     torch.testing.assert_close(out, x @ weight.T + bias, atol=1e-4, rtol=1e-4)
 
 
+@pytest.mark.parametrize("case", plain_layers.cases(24, 48), ids=lambda c: type(c[0]).__name__)
+def test_layers_match_their_plain_formulas(case, monkeypatch):
+    layer, formula, shapes = case
+    layer = shaken(layer, 0.2).double()
+    inputs = [torch.rand(shape, dtype=torch.double, requires_grad=True) for shape in shapes]
+    actual, expected = layer(*inputs), formula(layer, *inputs)
+    torch.testing.assert_close(actual, expected, atol=1e-5, rtol=1e-5)
+    gradients = (torch.autograd.grad(x[0].square().sum(), inputs) for x in (actual, expected))
+    torch.testing.assert_close(*gradients, atol=1e-3, rtol=1e-4)
+
+    monkeypatch.setattr(strips, "_STRIP_ELEMENTS", 1)
+    before = [x.clone() for x in inputs]
+    with torch.no_grad():
+        torch.testing.assert_close(layer(*inputs), expected, atol=1e-5, rtol=1e-5)
+    torch.testing.assert_close(inputs, before, atol=0, rtol=0)
+
+
 @pytest.mark.parametrize("size", [(9, 14), (1, 6)])
-def test_fmim_matches_the_fft(size):
-    layer, image = shaken(layers.GaussianFMiM(8), 0.3), torch.rand(1, *size, 3)
-    embedded = layer.embed(image)
-    sigmas = layer.cutoff(embedded.mean((1, 2))).sigmoid()[0] * torch.tensor(size) / 4
-    y, x = (
-        torch.fft.fftfreq(side) * side / sigma for side, sigma in zip(size, sigmas, strict=True)
-    )
-    mask = torch.exp(-(y[:, None] ** 2 + x**2) / 2)[..., None]
-    spectrum = torch.fft.fft2(embedded, dim=(1, 2))
-    expected = [torch.fft.ifft2(m * spectrum, dim=(1, 2)).abs() for m in (mask, 1 - mask)]
-    torch.testing.assert_close(list(layer(image)), expected)
+def test_fmim_matches_the_fft_at_odd_sizes(size):
+    layer, image = shaken(layers.GaussianFMiM(8), 0.3), torch.rand(2, *size, 3)
+    torch.testing.assert_close(layer(image), plain_layers.fmim(layer, image))
 
 
 def test_hard_mask_is_empty_below_256_and_passes_the_mean_above():

@@ -1,12 +1,24 @@
 """The Gaussian adaptive frequency learning block (G-AFLB)."""
 
+from typing import cast
+
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .attention import attention, check_heads
-from .basic import Conv, Linear, bottleneck, global_mean
+from .attention import check_heads
+from .basic import (
+    Conv,
+    Linear,
+    at_least_float32,
+    bottleneck,
+    channels_first,
+    channels_last,
+    global_mean,
+    linear,
+)
 from .fmim import GaussianFMiM, Mask
-from .strips import in_strips
+from .strips import each_strip, in_strips
 
 
 class ChannelCrossAttention(nn.Module):
@@ -24,30 +36,44 @@ class ChannelCrossAttention(nn.Module):
         self.proj = Linear(dim, dim, bias=False)
 
     def forward(self, query: Tensor, context: Tensor) -> Tensor:
-        k, v = in_strips(self.kv, context, halo=1).chunk(2, -1)
-        q = in_strips(self.q, query, halo=1)
-        q = in_strips(_inverse_length(q).mul, q).expand_as(k)
-        # Dividing the few logits by the keys' lengths spares a pass over the keys.
-        q, k, v, k_scale = (self._channels_as_tokens(x) for x in (q, k, v, _inverse_length(k)))
-        out = attention(q, k, v, scale=self.temperature * k_scale.mT)
-        return in_strips(self.proj, out.permute(0, 3, 1, 2).reshape(context.shape))
+        # Attention over channels is one matrix for the whole map: q, k and v are never held whole.
+        weights = self._weights(query, context)  # (..., heads, d, d)
+        proj = self.proj.weight.unflatten(1, (self.heads, -1)).transpose(0, 1)  # (heads, C, d)
+        mixing = (proj @ weights.to(proj.dtype)).mT.flatten(-3, -2)  # (..., C, C)
 
-    def _channels_as_tokens(self, x: Tensor) -> Tensor:
-        # (..., H, W, C) to (N, heads, C / heads, H * W)
-        x = x.reshape(-1, x.shape[-3] * x.shape[-2], self.heads, x.shape[-1] // self.heads)
-        return x.permute(0, 2, 3, 1)
+        def attend(context: Tensor) -> Tensor:
+            v = self._half_of_kv(context, 1)
+            return (v.flatten(-3, -2) @ mixing).view(v.shape)
 
+        return in_strips(attend, context, halo=1)
 
-def _inverse_length(x: Tensor) -> Tensor:
-    """One over each channel's L2 norm across the pixels, `(..., 1, 1, C)`."""
-    exact = torch.promote_types(x.dtype, torch.float32)
-    rows = in_strips(lambda x: x.to(exact).square().sum(-2, keepdim=True), x)
-    smallest = max(1e-12, torch.finfo(x.dtype).tiny)
-    return rows.sum(-3, keepdim=True).clamp_min(smallest**2).rsqrt().to(x.dtype)
+    def _weights(self, query: Tensor, context: Tensor) -> Tensor:
+        """The softmax of the cosines between the channels of q and k, across the pixels."""
+
+        def project(context: Tensor, query: Tensor) -> Tensor:
+            k = self._half_of_kv(context, 0)
+            return torch.stack([self.q(query).expand_as(k), k])
+
+        products = squares = torch.zeros((), device=context.device)
+        for strip in each_strip(project, context, query, halo=1):
+            with torch.autocast(context.device.type, enabled=False):
+                pixels = at_least_float32(strip).flatten(-3, -2)  # sums overflow 16 bits
+                q, k = pixels.unflatten(-1, (self.heads, -1)).transpose(-3, -2)
+                products, squares = products + q.mT @ k, squares + pixels.square().sum(-2)
+        q_scale, k_scale = squares.clamp_min(1e-24).rsqrt().unflatten(-1, (self.heads, -1, 1))
+        return (self.temperature * q_scale * products * k_scale.mT).softmax(-1)
+
+    def _half_of_kv(self, x: Tensor, half: int) -> Tensor:
+        point, local = (cast(Tensor, step.weight).chunk(2)[half] for step in self.kv)
+        x = linear(x, point, None)
+        return channels_last(F.conv2d(channels_first(x), local, padding=1, groups=len(local)), x)
 
 
 class FrequencyModulation(nn.Module):
-    """FMoM: each band gates the other, high to low by place and low to high by channel."""
+    """FMoM: each band gates the other, high to low by place and low to high by channel.
+
+    It may overwrite `low`.
+    """
 
     def __init__(self, dim: int) -> None:
         super().__init__()
@@ -63,7 +89,7 @@ class FrequencyModulation(nn.Module):
         def merge(low: Tensor, high: Tensor, place: Tensor) -> Tensor:
             return self.proj(torch.addcmul(low * place.sigmoid(), high, channel.sigmoid()))
 
-        return in_strips(merge, low, high, place)
+        return in_strips(merge, low, high, place, spare=low)
 
 
 class GaussianAFLB(nn.Module):
@@ -85,7 +111,10 @@ class GaussianAFLB(nn.Module):
 
     def forward(self, x: Tensor, image: Tensor) -> Tensor:
         low, high = self.mining(image, x.shape[-3:-1])  # once for all streams
-        low, high = self.low_attention(low, x), self.high_attention(high, x)
-        branch = self.merge_attention(x, self.modulation(low, high))
+        low = self.low_attention(low, x)
+        high = self.high_attention(high, x)
+        branch = self.modulation(low, high)
+        del low, high  # each is as large as x
+        branch = self.merge_attention(x, branch)
         kept, added = self.input_scale.to(x.dtype), self.branch_scale.to(x.dtype)
-        return in_strips(lambda x, y: torch.addcmul(x * kept, y, added), x, branch)
+        return in_strips(lambda x, y: torch.addcmul(x * kept, y, added), x, branch, spare=branch)

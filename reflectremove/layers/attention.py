@@ -9,7 +9,7 @@ _CUDA_HEAD_ALIGNMENT = 8
 
 
 def attention(
-    q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None = None, scale: float | Tensor | None = None
+    q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None = None, scale: float | None = None
 ) -> Tensor:
     """Return `softmax(scale * q @ k.mT + bias) @ v`.
 
@@ -17,7 +17,7 @@ def attention(
         q: `(B, heads, N, d)`.
         k, v: `(B, heads, M, d)`.
         bias: anything that broadcasts to `(B, heads, N, M)`.
-        scale: `d ** -0.5` by default; a tensor broadcasts like `bias`.
+        scale: `d ** -0.5` by default.
     """
     width = q.shape[-1]
     scale = width**-0.5 if scale is None else scale
@@ -27,10 +27,9 @@ def attention(
         bias = bias if torch.is_grad_enabled() else bias.detach()
         bias = bias.to(v.dtype)[(None,) * (4 - bias.ndim)]
 
-    if isinstance(scale, Tensor) or not _fused_is_faster(q, k, v, bias):
-        logits = (q @ k.mT) * scale if isinstance(scale, Tensor) else (q * scale) @ k.mT
-        weights = (logits if bias is None else logits + bias).softmax(-1).to(v.dtype)
-        return weights @ v if v.stride(-1) == 1 else (v.mT @ weights.mT).mT  # in the layout of v
+    if not _fused_is_faster(q, k, v, bias):
+        logits = (q * scale) @ k.mT
+        return (logits if bias is None else logits + bias).softmax(-1).to(v.dtype) @ v
 
     if q.is_cuda and (padding := -width % _CUDA_HEAD_ALIGNMENT):
         q, k, v = (F.pad(x, (0, padding)) for x in (q, k, v))  # zeros change no dot product

@@ -78,6 +78,10 @@ def resize(x: Tensor, size: tuple[int, ...]) -> Tensor:
     return channels_last(F.interpolate(channels_first(x), size, mode="bilinear"), x)
 
 
+def at_least_float32(x: Tensor) -> Tensor:
+    return x.to(torch.promote_types(x.dtype, torch.float32))
+
+
 def small_normal(*shape: int) -> nn.Parameter:
     """A parameter drawn as transformers draw theirs."""
     return nn.Parameter(nn.init.normal_(torch.empty(shape), std=0.02))

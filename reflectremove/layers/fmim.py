@@ -6,7 +6,8 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-from .basic import Conv, bottleneck, resize
+from .basic import Conv, at_least_float32, bottleneck, resize
+from .strips import in_strips
 
 Mask = Literal["gaussian", "hard"]
 
@@ -28,15 +29,18 @@ class GaussianFMiM(nn.Module):
             self.cutoff.requires_grad_(False)  # the box passes no gradient to its size
 
     def forward(self, image: Tensor, size: tuple[int, ...] | None = None) -> tuple[Tensor, Tensor]:
-        x = self.embed(image if size in (None, image.shape[1:3]) else resize(image, size or ()))
-        cutoff = self.cutoff(x.mean((1, 2))).sigmoid()  # (B, 2): vertical, horizontal
+        image = image if size in (None, image.shape[1:3]) else resize(image, size or ())
+        x = self.embed(image)
+        cutoff = at_least_float32(self.cutoff(x.mean((1, 2))).sigmoid())  # (B, 2): down, across
         with torch.autocast(x.device.type, enabled=False):
-            exact = x.to(torch.promote_types(x.dtype, torch.float32))
-            vertical = self._low_pass(cutoff[:, :1].to(exact.dtype), x.shape[1])
-            horizontal = self._low_pass(cutoff[:, 1:].to(exact.dtype), x.shape[2])
-            low = (vertical @ exact.flatten(2)).view(x.shape).transpose(1, 2)
-            low = (horizontal @ low.flatten(2)).view(low.shape).transpose(1, 2).contiguous()
-            return low.abs().to(x.dtype), (exact - low).abs().to(x.dtype)
+            vertical = self._low_pass(cutoff[:, :1], x.shape[1])
+            horizontal = self._low_pass(cutoff[:, 1:], x.shape[2])
+            low = (vertical @ at_least_float32(x).flatten(2)).view(x.shape)
+            low = in_strips(
+                lambda rows: torch.einsum("bvw,bhwc->bhvc", horizontal, rows).contiguous(), low
+            )
+            high = in_strips(lambda x, low: (x - low).abs().to(x.dtype), x, low)
+            return in_strips(lambda rows: rows.abs().to(x.dtype), low), high
 
     def _low_pass(self, cutoff: Tensor, side: int) -> Tensor:
         """The `(B, side, side)` circulant matrix that equals FFT, mask, inverse FFT on one axis.

@@ -35,7 +35,9 @@ class DualStreamLocalityBlock(nn.Module):
     def forward(self, x: Tensor, scale: Tensor) -> Tensor:
         gated = in_strips(lambda x: mutual_gate(self.local(self.expand(self.norm(x)))), x, halo=1)
         weights = self.channel_gate(global_mean(gated))
-        return in_strips(lambda x, y: add_scaled(x, self.proj(y * weights), scale), x, gated)
+        return in_strips(
+            lambda x, y: add_scaled(x, self.proj(y * weights), scale), x, gated, spare=gated
+        )
 
 
 class MuGIBlock(nn.Module):
@@ -56,7 +58,8 @@ class MuGIBlock(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         scales = torch.stack(list(self.stream_scales))[:, None, None, None]
-        return in_strips(self._mix_channels, self.locality(x, scales))
+        x = self.locality(x, scales)
+        return in_strips(self._mix_channels, x, spare=x)
 
     def _mix_channels(self, x: Tensor) -> Tensor:
         return add_scaled(x, self.proj(mutual_gate(self.expand(self.norm(x)))), self.gate_scale)

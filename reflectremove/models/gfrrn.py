@@ -8,8 +8,10 @@ from torch import Tensor, nn
 
 from ..hub import HubModel
 from ..layers import DualStreamBlock, GaussianAFLB, MuGIBlock
-from ..layers.basic import Conv, Linear, PixelShuffle, channels_first, resize
+from ..layers.basic import Conv, Linear, PixelShuffle
+from ..layers.strips import in_strips
 from .gfrrn_config import GFRRNConfig, Level
+from .gfrrn_heads import CorrectingHead, PaintingHead
 from .images import check_images
 from .swin import Swin, SwinBlock
 from .swin_weights import published_tensors
@@ -81,53 +83,9 @@ class DecoderLevel(nn.Module):
     def forward(self, streams: Tensor, image: Tensor) -> Tensor:
         if self.frequency is not None:
             streams = self.frequency(streams, image)
-        return self.tail(self.blocks(streams))
-
-
-class PaintingHead(nn.Module):
-    """The paper's head: one convolution draws both layers, and a block draws what is left."""
-
-    def __init__(self, dim: int) -> None:
-        super().__init__()
-        self.layers = Conv(dim, 3)
-        self.residual = nn.Sequential(MuGIBlock(dim, streams=1), Conv(dim, 3))
-
-    def forward(self, streams: Tensor, image: Tensor) -> tuple[Tensor, ...]:
-        residual = self.residual(streams[:1] + streams[1:]).tanh()
-        layers = torch.cat([self.layers(streams), residual]).to(image.dtype)
-        if layers.shape[2:4] != image.shape[2:]:
-            layers = resize(layers, image.shape[2:])
-        return layers.movedim(-1, 2).unbind()
-
-
-class CorrectingHead(nn.Module):
-    """T is the input under a predicted gain and offset, so the input's detail costs nothing."""
-
-    def __init__(self, dim: int) -> None:
-        super().__init__()
-        self.correction = Conv(dim, 6)
-        self.detail = nn.Sequential(Conv(dim, 12), PixelShuffle(2))  # a finer offset
-        self.reflection = Conv(dim, 6)
-        for parameter in self.parameters():
-            nn.init.zeros_(parameter)  # start by returning the input
-
-    def forward(self, streams: Tensor, image: Tensor) -> tuple[Tensor, ...]:
-        first, second = streams
-        maps = (
-            *self.correction(first).chunk(2, -1),
-            self.detail(first),
-            *self.reflection(second).chunk(2, -1),
-        )
-        # Planar maps enlarge fastest. The factor keeps an optimiser's first steps small.
-        gain, offset, detail, reflection, residual = (
-            F.interpolate(
-                channels_first(0.25 * x.to(image.dtype)).contiguous(),
-                image.shape[2:],
-                mode="bilinear",
-            )
-            for x in maps
-        )
-        return image + gain * (image - 0.5) + offset + detail, reflection, residual
+        for step in (*self.blocks, *self.tail):  # a nested call would keep its input alive
+            streams = step(streams)
+        return streams
 
 
 class GFRRN(HubModel[GFRRNConfig]):
@@ -155,7 +113,19 @@ class GFRRN(HubModel[GFRRNConfig]):
             DecoderLevel(config, level, finer)
             for level, finer in zip(levels, (None, *levels), strict=False)
         )
-        self.head = (PaintingHead if config.head == "paint" else CorrectingHead)(levels[0].dim)
+        dim, refine = levels[0].dim, config.head == "refine"
+        self.head = PaintingHead(dim) if config.head == "paint" else CorrectingHead(dim, refine)
+
+    def _encode(self, image: Tensor) -> list[Tensor]:
+        """Both streams at each level, finest first, joined to the backbone's maps."""
+        priors = self.backbone(image)  # first, so that later maps can reuse the memory it frees
+        stem = self.stem(_ycbcr(image) if self.config.colour == "ycbcr" else image)
+        skips = [torch.stack([stem, stem])]  # (2, B, H, W, C): transmission, reflection
+        for stage in self.encoder:
+            skips.append(stage(skips[-1]))
+        for index, fusion, prior in zip(range(-4, 0), self.fusions, priors, strict=True):
+            skips[index] = fusion(prior, skips[index])
+        return skips
 
     def forward(self, x: Tensor) -> Separation:
         check_images(x, channels=3)
@@ -164,18 +134,11 @@ class GFRRN(HubModel[GFRRNConfig]):
             x = F.pad(x, (0, -width % 32, 0, -height % 32), mode="replicate")
         image = x.permute(0, 2, 3, 1).contiguous()
 
-        stem = self.stem(_ycbcr(image) if self.config.colour == "ycbcr" else image)
-        skips = [torch.stack([stem, stem])]  # (2, B, H, W, C): transmission, reflection
-        for stage in self.encoder:
-            skips.append(stage(skips[-1]))
-        for index, fusion, prior in zip(
-            range(-4, 0), self.fusions, self.backbone(image), strict=True
-        ):
-            skips[index] = fusion(prior, skips[index])
-
+        skips = self._encode(image)
         streams = skips.pop()
         for level in reversed(self.decoder):
-            streams = level(streams + skips.pop(), image)
+            streams = in_strips(torch.add, streams, skips.pop())
+            streams = level(streams, image)
         layers = self.head(streams, x)  # heads take the photo, and give layers, as (B, 3, H, W)
         return Separation(*(layer[..., :height, :width] for layer in layers))
 

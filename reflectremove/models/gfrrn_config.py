@@ -33,7 +33,7 @@ class GFRRNConfig:
     frequency_mask: Literal["gaussian", "hard", "none"] = "gaussian"
     tuning: Tuning = "mona"
     colour: Literal["ycbcr", "rgb"] = "ycbcr"  # what the convolutional encoder reads
-    head: Literal["paint", "correct"] = "paint"  # draw T, or give a gain and offset for the input
+    head: Literal["paint", "correct", "refine"] = "paint"  # see gfrrn_heads.py
     working_size: int = 384  # `restore` separates a copy with this many pixels, squared
     keep_aspect: bool = True  # False: that copy is a square
 

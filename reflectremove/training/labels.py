@@ -5,6 +5,8 @@ from typing import Literal, get_args
 import torch
 from torch import Tensor
 
+from ..layers.basic import at_least_float32
+
 LabelKind = Literal["unified", "difference", "source"]
 _RADIUS, _SIGMA = 6, 2.3
 
@@ -41,10 +43,6 @@ def unified_label(
         return reflection, difference - reflection
     reflection = reflection.clamp(0, 1)
     return reflection, (difference - reflection).clamp(0, 1)
-
-
-def at_least_float32(x: Tensor) -> Tensor:
-    return x.to(torch.promote_types(x.dtype, torch.float32))
 
 
 def _blur_rows(x: Tensor) -> Tensor:

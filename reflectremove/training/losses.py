@@ -6,7 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .labels import LabelKind, at_least_float32, unified_label
+from ..layers.basic import at_least_float32
+from .labels import LabelKind, unified_label
 from .perceptual import VGG19, PerceptualDistance
 
 
