@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import re
 import tempfile
 from os import PathLike
 from pathlib import Path
@@ -25,8 +26,14 @@ Config = TypeVar("Config")
 
 def download(repo_id: str, filename: str, **hub_options: Any) -> Path:
     """`hf_hub_download`, with one error for every way that it fails."""
-    from huggingface_hub import errors, hf_hub_download
+    from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
 
+    # Even for a cached commit, which cannot change, `hf_hub_download` contacts the Hub's telemetry.
+    revision = hub_options.get("revision")
+    if re.fullmatch("[0-9a-f]{40}", revision or "") and not hub_options.get("force_download"):
+        cached = try_to_load_from_cache(repo_id, filename, hub_options.get("cache_dir"), revision)
+        if isinstance(cached, str):
+            return Path(cached)
     try:
         return Path(hf_hub_download(repo_id, filename, **hub_options))
     except errors.LocalEntryNotFoundError as error:

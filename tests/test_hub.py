@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import textwrap
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 
 import pytest
@@ -184,3 +185,21 @@ def test_push_load_and_publish(serve, tmp_path):
             p.name: p.read_bytes() for p in (WEIGHTS / name).iterdir()
         }
         assert (WEIGHTS / name / "model.safetensors").stat().st_size <= 16e6
+
+
+def test_the_cached_default_model_loads_with_no_request(shipped, serve):
+    requests = []
+
+    class Recorder(BaseHTTPRequestHandler):
+        def do_GET(self):
+            requests.append(self.path)
+            self.send_error(404)
+
+        do_HEAD = do_GET
+
+    code = "import reflectremove as rr; rr.gfrrn(pretrained=True)"
+    with serve(Recorder) as url:
+        subprocess.run(
+            [sys.executable, "-c", code], env=os.environ | {"HF_ENDPOINT": url}, check=True
+        )
+    assert requests == []
