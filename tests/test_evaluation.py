@@ -12,8 +12,8 @@ from skimage.metrics import peak_signal_noise_ratio as psnr
 from small_models import write_pairs
 
 import reflectremove as rr
-from reflectremove.training.degradations import crop_to_multiple, shrink_bicubic
-from reflectremove.training.evaluation import Damage, evaluate
+from reflectremove.training.degradations import Damage, crop_to_multiple, shrink_bicubic
+from reflectremove.training.evaluation import evaluate
 from reflectremove.training.metrics import score
 from reflectremove.training.pairs import read_image, to_tensor
 from reflectremove.zoo.table import WEIGHTS

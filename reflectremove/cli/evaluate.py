@@ -46,7 +46,8 @@ def evaluate(
 ) -> None:
     """Give PSNR and SSIM for each set, beside the untouched input's."""
     from ..devices import pick_device
-    from ..training.evaluation import Damage, evaluate, find_sets
+    from ..training.degradations import Damage
+    from ..training.evaluation import evaluate, find_sets
     from ..training.starting_point import build_model
 
     network = None

@@ -75,7 +75,9 @@ def restore(
     for role in paths.keys() - {"comparison"}:
         check_writable(pictures[0], scale, paths[role], formats[role])
     if output is None:
-        check_returnable(image, pictures[0])
+        check_returnable(
+            image, pictures[0], isinstance(config, GRLConfig) and config.task == "demosaic"
+        )
 
     results = []
     with running(model, precision) as run:

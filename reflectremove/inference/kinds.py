@@ -38,17 +38,15 @@ def unpack(image: Source, strip_metadata: bool) -> tuple[list[Picture], Rebuild]
     )
 
 
-def check_returnable(image: Source, picture: Picture) -> None:
-    """Refuse a file whose depth would be lost in the Pillow image that a path gives."""
-    plain_grey = picture.colour.shape[2] == 1 and picture.alpha is None
-    if isinstance(image, str | PathLike) and picture.is_deep and not plain_grey:
-        raise PictureError(f"{image}: Pillow cannot hold 16-bit colour, so give an output path")
+def check_returnable(image: Source, picture: Picture, gains_colour: bool) -> None:
+    """Refuse a picture whose depth would be lost in the Pillow image that it is returned as."""
+    plain_grey = picture.colour.shape[2] == 1 and picture.alpha is None and not gains_colour
+    if picture.is_deep and not plain_grey and not isinstance(image, np.ndarray | Tensor):
+        raise PictureError("Pillow cannot hold 16-bit colour, so give an output path or an array")
 
 
 def _to_pil(results: list[Picture]) -> Image.Image:
     picture = results[0]
-    if picture.is_deep and picture.colour.shape[2] > 1:  # a 16-bit mosaic, now in colour
-        raise PictureError("Pillow cannot hold 16-bit colour, so give an output path or an array")
     image = picture.to_pil(picture.colour.dtype.type)
     image.info.update(picture.metadata.pillow_info(*picture.size).items())
     return image

@@ -1,6 +1,6 @@
 """Calling a network for inference, leaving it and torch as they were."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 import torch
@@ -11,6 +11,11 @@ from ..devices import pick_precision
 from ..errors import PictureError
 
 Runner = Callable[[Tensor], Tensor]
+
+
+def first_output(outputs: Tensor | Sequence[Tensor]) -> Tensor:
+    """The restored image, from a network that returns it alone or before other layers."""
+    return outputs if isinstance(outputs, Tensor) else outputs[0]
 
 
 @contextmanager
@@ -37,7 +42,7 @@ def running(model: nn.Module, precision: str) -> Iterator[Runner]:
     def run(images: Tensor) -> Tensor:
         with torch.autocast(like.device.type, torch.bfloat16, enabled=reduced, cache_enabled=False):
             outputs = model(images.to(like))
-        out = (outputs if isinstance(outputs, Tensor) else outputs[0]).to("cpu", torch.float32)
+        out = first_output(outputs).to("cpu", torch.float32)
         if not out.isfinite().all():
             raise PictureError("the model's output is not finite; check its weights and precision")
         return out

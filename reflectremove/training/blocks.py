@@ -9,6 +9,7 @@ from torch import nn
 from torch.utils.checkpoint import checkpoint
 
 from ..hub import HubModel
+from ..layers import DualStreamBlock, DynamicAgentAttention
 from .recipe import Recipe
 
 
@@ -18,12 +19,19 @@ def _blocks(model: nn.Module) -> list[nn.Module]:
     return [model]
 
 
+def _gains_from_compiling(block: nn.Module) -> bool:
+    """Compiled for a CPU, the softmax over a few agents makes a block up to four times slower."""
+    if isinstance(block, DualStreamBlock) and isinstance(block.within, DynamicAgentAttention):
+        return not block.attention_scale.is_cpu
+    return True
+
+
 @contextmanager
 def tuned_blocks(model: nn.Module, recipe: Recipe) -> Iterator[None]:
     """Apply the recipe's `compile` and `checkpointing`, and undo them afterwards."""
     blocks = _blocks(model) if recipe.compile or recipe.checkpointing else []
     for block in blocks:
-        if recipe.compile:
+        if recipe.compile and _gains_from_compiling(block):
             block.forward = torch.compile(block.forward, dynamic=False)
         if recipe.checkpointing:
             block.forward = partial(checkpoint, block.forward, use_reentrant=False)
@@ -32,4 +40,4 @@ def tuned_blocks(model: nn.Module, recipe: Recipe) -> Iterator[None]:
             yield
     finally:
         for block in blocks:
-            del block.forward
+            vars(block).pop("forward", None)

@@ -1,6 +1,7 @@
 """The damage that GRL learns to undo. Images are `(C, H, W)` floats in [0, 1]."""
 
 import io
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -10,6 +11,27 @@ from torch import Tensor
 
 from ..inference.mosaic import interpolate_mosaic, mosaic
 from .pairs import to_tensor
+
+
+@dataclass(frozen=True)
+class Damage:
+    """How clean photos are degraded. The `paired` task brings its own inputs."""
+
+    task: str = "paired"
+    sigma: float = 25
+    quality: int = 10
+    scale: int = 1
+    channels: int = 3
+
+    def apply(self, image: Tensor, rng: Generator | np.random.RandomState) -> Tensor:
+        """The damaged image. Noise is neither clipped nor rounded."""
+        if self.task == "sr":
+            return shrink_bicubic(image, self.scale)
+        if self.task == "jpeg":
+            return compress_jpeg(image, self.quality)
+        if self.task == "demosaic":
+            return bayer_round_trip(image)
+        return add_noise(image, self.sigma, rng)
 
 
 def quantise(image: Tensor) -> Tensor:

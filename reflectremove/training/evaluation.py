@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -17,23 +16,12 @@ from ..errors import PictureError
 from ..inference.api import restore
 from ..inference.runner import running
 from ..models import GFRRNConfig, GRLConfig
-from . import degradations
+from .degradations import Damage, crop_to_multiple, quantise
 from .metrics import PROTOCOLS, Protocol, score
 from .pairs import Pair, by_name, find_pairs, find_photos, has_pairs, read_image, to_tensor
 
 _CAPPED_SETS, _CAPPED_SIDE = ("real20", "nature"), 640
 _COLUMNS = ("input_psnr", "input_ssim", "psnr", "ssim")
-
-
-@dataclass(frozen=True)
-class Damage:
-    """How a folder of clean photos is degraded."""
-
-    task: str = "paired"
-    sigma: float = 25
-    quality: int = 10
-    scale: int = 1
-    channels: int = 3
 
 
 def evaluate(
@@ -123,20 +111,15 @@ def _example(
             for x in images
         ]
     *inputs, truth = map(to_tensor, images)
-    truth = degradations.crop_to_multiple(truth, damage.scale)
+    truth = crop_to_multiple(truth, damage.scale)
     if inputs:
         return torch.cat(inputs), truth
-    if damage.task == "sr":
-        return degradations.shrink_bicubic(truth, damage.scale), truth
-    if damage.task == "jpeg":
-        return degradations.compress_jpeg(truth, damage.quality), truth
-    truth = degradations.crop_to_multiple(truth, 8)
-    if damage.task == "demosaic":
-        return degradations.bayer_round_trip(truth), truth
+    if damage.task in ("denoise", "demosaic"):
+        truth = crop_to_multiple(truth, 8)
     key = f"{set_name}/{pair.target.name}".split("_")[0]  # the authors' seed
     seed = np.frombuffer(hashlib.sha256(key.encode(errors="replace")).digest(), np.uint32)
-    noisy = degradations.add_noise(truth, damage.sigma, np.random.RandomState(seed))
-    return noisy if protocol == "grl" else degradations.quantise(noisy), truth
+    damaged = damage.apply(truth, np.random.RandomState(seed))
+    return quantise(damaged) if damage.task == "denoise" and protocol != "grl" else damaged, truth
 
 
 def _run(model: nn.Module, given: Tensor, protocol: Protocol, precision: Precision) -> Tensor:

@@ -30,15 +30,13 @@ def score(
         output = (output * 255).round() / 255
     if protocol != "grl":
         ssim = structural_similarity(output, truth, data_range=1, channel_axis=0)
-        return float(np.mean([_psnr(*pair) for pair in zip(output, truth, strict=True)])), float(
-            ssim
-        )
+        return float(np.mean(list(map(psnr, output, truth)))), float(ssim)
     if scale > 1:
         output, truth = (_luma(x)[:, scale:-scale, scale:-scale] for x in (output, truth))
-    return _psnr(output, truth), _padded_gaussian_ssim(output, truth)
+    return psnr(output, truth), _padded_gaussian_ssim(output, truth)
 
 
-def _psnr(output: np.ndarray, truth: np.ndarray) -> float:
+def psnr(output: np.ndarray, truth: np.ndarray) -> float:
     return float(-10 * np.log10(max(np.mean((output - truth) ** 2), _PERFECT_MSE)))
 
 

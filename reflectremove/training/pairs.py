@@ -108,6 +108,24 @@ def read_image(path: Path, channels: int = 3) -> Image.Image:
     return read_picture(path, strip_metadata=True).to_pil().convert("RGB" if channels == 3 else "L")
 
 
+class DecodedPairs:
+    """Reads pairs as uint8 arrays, and keeps the first 2 GiB: decoding costs more than a crop."""
+
+    def __init__(self, channels: int = 3) -> None:
+        self.channels, self.room = channels, 2**31
+        self.kept: dict[Path, np.ndarray] = {}
+
+    def __getitem__(self, pair: Pair) -> list[np.ndarray]:
+        return [self._read(path) for path in (*pair.inputs, pair.target)]
+
+    def _read(self, path: Path) -> np.ndarray:
+        if (pixels := self.kept.get(path)) is None:
+            pixels = np.asarray(read_image(path, self.channels))
+            if pixels.nbytes <= self.room:
+                self.kept[path], self.room = pixels, self.room - pixels.nbytes
+        return pixels
+
+
 def to_tensor(image: Image.Image | np.ndarray) -> Tensor:
     """An 8-bit image as `(C, H, W)` floats in [0, 1]."""
     return torch.from_numpy(np.atleast_3d(np.array(image))).permute(2, 0, 1).contiguous() / 255

@@ -16,6 +16,8 @@ from ..atomic import write_atomically
 from ..card import ModelCard
 from ..errors import needs_extra
 from ..hub import WEIGHTS_FILE, HubModel
+from ..inference.runner import first_output
+from .metrics import psnr
 from .pairs import Sample
 from .state import TrainingState
 
@@ -84,15 +86,13 @@ class RunFolder:
 
     @torch.no_grad()
     def _predict(self, inputs: Tensor) -> Tensor:
-        outputs = self.state.average(inputs)
-        return (outputs if isinstance(outputs, Tensor) else outputs[0]).clamp(0, 1)
+        return first_output(self.state.average(inputs)).clamp(0, 1)
 
     def _score(self, device: torch.device) -> float:
-        errors = [
-            F.mse_loss(self._predict(sample[0][None].to(device))[0].cpu(), sample[1])
-            for sample in self.held_out
-        ]
-        return float(-10 * torch.stack(errors).clamp(min=1e-10).log10().mean())
+        return statistics.fmean(
+            psnr(self._predict(given[None].to(device))[0].cpu().numpy(), truth.numpy())
+            for given, truth, *_ in self.held_out
+        )
 
     def _draw(self, inputs: Tensor, targets: Tensor) -> None:
         shown = F.interpolate(inputs[:, : targets.shape[1]], targets.shape[2:]).clamp(0, 1)

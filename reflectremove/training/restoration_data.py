@@ -9,11 +9,10 @@ from numpy.random import Generator
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from . import degradations
-from .pairs import Pair, Sample, pick, read_image, to_tensor
+from .degradations import Damage, quantise
+from .pairs import DecodedPairs, Pair, Sample, pick, to_tensor
 from .recipe import Recipe
 
-_CACHE_BYTES = 2**31
 _HELD_OUT_SIDE = 128
 _GREY_SHARE = 0.04
 
@@ -23,8 +22,7 @@ class RestorationSamples(Dataset[Sample]):
 
     def __init__(self, recipe: Recipe, pairs: Sequence[Pair]) -> None:
         self.recipe, self.pairs = recipe, pairs
-        self.decoded: dict[Pair, list[np.ndarray]] = {}  # decoding costs far more than a small crop
-        self.cached_bytes = 0
+        self.decoded = DecodedPairs(recipe.channels)
 
     def __getitem__(self, index: int) -> Sample:
         rng = np.random.default_rng([self.recipe.seed, index])
@@ -48,25 +46,15 @@ class RestorationSamples(Dataset[Sample]):
 
     def _sample(self, rng: Generator, crops: list[Tensor]) -> Sample:
         recipe, (*inputs, clean) = self.recipe, crops
-        if recipe.task == "denoise":
-            damaged = degradations.quantise(
-                degradations.add_noise(clean, rng.uniform(*recipe.sigma), rng)
-            )
-        elif recipe.task == "sr":
-            damaged = degradations.shrink_bicubic(clean, recipe.scale)
-        elif recipe.task == "jpeg":
-            damaged = degradations.compress_jpeg(
-                clean, int(rng.integers(*recipe.quality, endpoint=True))
-            )
-        elif recipe.task == "demosaic":
-            damaged = degradations.bayer_round_trip(clean)
-        else:
-            damaged = torch.cat(inputs)
-        return damaged, clean
+        if inputs:
+            return torch.cat(inputs), clean
+        sigma, quality = rng.uniform(*recipe.sigma), rng.integers(*recipe.quality, endpoint=True)
+        damaged = Damage(recipe.task, sigma, int(quality), recipe.scale).apply(clean, rng)
+        return quantise(damaged) if recipe.task == "denoise" else damaged, clean
 
     def _crop(self, pair: Pair, side: int, place: np.ndarray) -> list[Tensor]:
         """The same square of each file, `side` input pixels wide, at `place` in [0, 1)."""
-        images, scale = self._read(pair), self.recipe.scale
+        images, scale = self.decoded[pair], self.recipe.scale
         slack = (np.array(images[-1].shape[:2]) // scale - side).clip(min=0)
         top, left = (place * (slack + 1)).astype(int)
         crops = []
@@ -77,14 +65,3 @@ class RestorationSamples(Dataset[Sample]):
             missing = (0, side * unit - crop.shape[2], 0, side * unit - crop.shape[1])
             crops.append(F.pad(crop, missing, "replicate") if any(missing) else crop)
         return crops
-
-    def _read(self, pair: Pair) -> list[np.ndarray]:
-        if pair in self.decoded:
-            return self.decoded[pair]
-        images = [
-            np.asarray(read_image(p, self.recipe.channels)) for p in (*pair.inputs, pair.target)
-        ]
-        if self.cached_bytes < _CACHE_BYTES:
-            self.decoded[pair] = images
-            self.cached_bytes += sum(image.nbytes for image in images)
-        return images

@@ -47,7 +47,10 @@ def build_model(source: str, options: dict[str, Any], weights: Path | None = Non
     else:
         options = dict(options)
         model = from_pretrained(source, architecture=options.pop("architecture", None))
-        if isinstance(model, GRL) and "depths" in options:
+        if (
+            isinstance(model, GRL)
+            and tuple(options.get("depths", model.config.depths)) != model.config.depths
+        ):
             model = deepened(model, options["depths"])
         model = reconfigured(model, options)
     if weights is not None:
