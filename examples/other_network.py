@@ -68,7 +68,7 @@ if __name__ == "__main__":
     parser.add_argument("--photos", nargs="*", default=[])
     parser.add_argument("--test", nargs="+", type=Path, required=True)
     parser.add_argument("--label", choices=["unified", "difference", "source"], default="unified")
-    parser.add_argument("--steps", type=int, default=4000)
+    parser.add_argument("--steps", type=int, default=6000)
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
 
