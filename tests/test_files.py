@@ -304,8 +304,18 @@ def test_too_many_pixels_are_refused_before_decoding(model, tmp_path):
         rr.restore(model, tmp_path / "a.png")
 
 
+@pytest.mark.parametrize("side", [20000, 60000])
+def test_a_huge_jpeg_is_refused_by_our_limit(model, tmp_path, side):
+    Image.new("RGB", (300, 300)).save(path := tmp_path / "a.jpg")
+    path.write_bytes(
+        path.read_bytes().replace(struct.pack(">HH", 300, 300), struct.pack(">HH", side, side))
+    )
+    with pytest.raises(rr.PictureError, match="above the limit of 268 MP"):
+        rr.restore(model, path)
+
+
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "bmp"])
+@pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "bmp", "webp", "avif"])
 def test_pillows_own_limit_neither_applies_nor_changes(model, tmp_path, monkeypatch, suffix):
     Image.fromarray(photo()).save(tmp_path / f"a.{suffix}")
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)

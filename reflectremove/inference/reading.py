@@ -14,7 +14,8 @@ from PIL.ExifTags import Base
 from ..errors import PictureError, needs_extra
 from .folders import FORMATS
 from .metadata import Metadata
-from .picture import Picture, check_size, strips
+from .picture import MAX_PIXELS, Picture, check_size, strips
+from .pillow_limit import raised_limit
 
 _PLAIN_MODES = {"L", "LA", "RGB", "RGBA", "I;16", "I;16L", "I;16B"}
 
@@ -45,20 +46,22 @@ def enable_heif() -> None:
 def open_picture(path: Path) -> Iterator[Image.Image]:
     """Open a still picture without decoding it. Every failure, in the block too, names the file."""
     try:
-        with path.open("rb") as file:
+        with raised_limit, path.open("rb") as file:
             image = _identify(file)
             check_size(image.height, image.width)
             _check_single_frame(image)
             yield image
     except MemoryError:
         raise
+    except Image.DecompressionBombError as error:
+        raise PictureError(f"{path} is above the limit of {MAX_PIXELS / 1e6:.0f} MP") from error
     except Exception as error:  # each decoder has errors of its own
         cause = getattr(error, "strerror", None) or " ".join(str(error).split())
         raise PictureError(f"{path}: {cause}") from error
 
 
 def _identify(file: io.BufferedReader) -> Image.Image:
-    # `Image.open` refuses 200 MP by a global limit that is not ours to change: call its plugins.
+    # As `Image.open`, which cannot be given `_Tiff`.
     if not (prefix := file.read(16)):
         raise PictureError("the file is empty")
     file.seek(0)
@@ -105,13 +108,10 @@ def read_picture(path: Path, strip_metadata: bool = False) -> Picture:
 
 
 def _needs_vips(image: Any) -> bool:
-    """Pillow cuts 16-bit colour to 8 bits, and refuses a very large TIFF as it loads."""
+    """Pillow cuts 16-bit colour to 8 bits."""
     if image.format == "PNG":
         return ";16" in image.tile[0].args
-    if image.format != "TIFF":
-        return False
-    too_large = image.width * image.height > (Image.MAX_IMAGE_PIXELS or np.inf)
-    return too_large or np.max(image.tag_v2.get(Base.BitsPerSample, 1)) == 16
+    return image.format == "TIFF" and np.max(image.tag_v2.get(Base.BitsPerSample, 1)) == 16
 
 
 def _decode_with_vips(path: Path, image: Image.Image, strip_metadata: bool) -> Picture:
