@@ -45,7 +45,7 @@ def test_the_terms_are_the_papers():
 @pytest.mark.parametrize("size", [(1, 1), (2, 9), (20, 27)])
 @pytest.mark.parametrize("device", ["cpu", "meta", *["cuda"] * torch.cuda.is_available()])
 def test_autocast_on_any_device_and_size(size, device):
-    loss = rr.UnifiedLoss(features=nn.Conv2d(3, 4, 3))
+    loss = rr.UnifiedLoss(edges=1, features=nn.Conv2d(3, 4, 3))
     outputs = images(3, size, dtype=torch.bfloat16, device=device, requires_grad=True)
     with torch.autocast("cuda" if device == "cuda" else "cpu", torch.bfloat16):
         value = loss(outputs, *images(2, size, device=device))
@@ -86,6 +86,16 @@ def test_a_named_feature_network_stays_frozen():
     before = [x.clone() for x in loss.buffers()]
     assert loss(truth, truth, truth) == 0 < loss(output, truth, truth)
     torch.testing.assert_close(list(loss.buffers()), before)
+
+
+def test_the_edge_term_sees_shapes_but_not_brightness():
+    loss, (truth,) = rr.UnifiedLoss(mse=0, gradient=0, perceptual=0, edges=1), images(1, (32, 32))
+    floor = 1e-3  # under each of the four roots
+    assert loss(truth + 0.2, truth, truth) == pytest.approx(4 * floor, rel=1e-3)
+    # A step of 0.2 is one of 15 horizontal differences at half size, and one of 3 at an eighth.
+    step = truth + 0.2 * (torch.arange(32) >= 16)
+    expected = 0.2 / 15**0.5 + 0.2 / 3**0.5 + 2 * floor
+    assert loss(step, truth, truth) == pytest.approx(expected, rel=1e-3)
 
 
 def test_wrong_outputs_are_named():

@@ -41,6 +41,16 @@ def rmse_loss(output: Tensor, target: Tensor) -> Tensor:
     return ((output - target).square().flatten(1).mean(1) + 1e-6).sqrt().mean()
 
 
+def edge_loss(output: Tensor, target: Tensor) -> Tensor:
+    """RMSE between edges at a half and an eighth of the size, where reflected shapes show.
+
+    Most of the plain error is overall brightness, which no network can know; this term ignores it.
+    """
+    errors = (F.avg_pool2d(output - target, step, ceil_mode=True) for step in (2, 8))
+    edges = (d for error in errors for d in _differences(error))
+    return sum((rmse_loss(d, d.new_zeros(())) for d in edges), output.new_zeros(()))
+
+
 def charbonnier_loss(output: Tensor, target: Tensor) -> Tensor:
     """L1, smoothed at zero."""
     return ((output - target).square() + 1e-6).sqrt().mean()
@@ -53,7 +63,7 @@ class UnifiedLoss(nn.Module):
     (T, R, N). Terms whose outputs are missing drop out. The defaults are the authors'.
 
     Args:
-        mse, gradient, rmse: the content loss's parts.
+        mse, gradient, rmse, edges: the content loss's parts.
         auxiliary: the weight of R's and N's content losses, beside T's.
         exclusion, perceptual, reconstruction: the other terms; `perceptual=0` loads no network.
         label, signed: as in `unified_label`.
@@ -66,6 +76,7 @@ class UnifiedLoss(nn.Module):
         mse: float = 0.3,
         gradient: float = 0.6,
         rmse: float = 0.0,
+        edges: float = 0.0,
         auxiliary: float = 1.0,
         exclusion: float = 1.0,
         perceptual: float = 0.01,
@@ -76,7 +87,8 @@ class UnifiedLoss(nn.Module):
         feature_weights: Sequence[float] | None = None,
     ) -> None:
         super().__init__()
-        self.mse, self.gradient, self.rmse, self.auxiliary = mse, gradient, rmse, auxiliary
+        self.mse, self.gradient, self.rmse, self.edges = mse, gradient, rmse, edges
+        self.auxiliary = auxiliary
         self.exclusion, self.perceptual, self.reconstruction = exclusion, perceptual, reconstruction
         self.label, self.signed = label, signed
         self.distance = PerceptualDistance(features, feature_weights) if perceptual else None
@@ -97,7 +109,7 @@ class UnifiedLoss(nn.Module):
             )
         t, *others = map(at_least_float32, layers)
         transmission = at_least_float32(transmission)
-        total = self._content(t, transmission, self.gradient)
+        total = self._content(t, transmission) + self._structure(t, transmission)
         if self.distance is not None:
             total = total + self.perceptual * self.distance(t, transmission)
         if not others:
@@ -107,16 +119,18 @@ class UnifiedLoss(nn.Module):
             blended, transmission, kind=self.label, reflection=reflection, signed=self.signed
         )
         r, n = others[0], n_label
-        total = total + self.auxiliary * self._content(r, r_label, self.gradient)
+        total = total + self.auxiliary * (self._content(r, r_label) + self._structure(r, r_label))
         if len(others) == 2:
             n = others[1]
-            total = total + self.auxiliary * self._content(n, n_label, gradient=0)
+            total = total + self.auxiliary * self._content(n, n_label)
         if self.exclusion:
             total = total + self.exclusion * exclusion_loss(t, r)
         return total + self.reconstruction * (t + r + n - blended).abs().mean()
 
-    def _content(self, output: Tensor, target: Tensor, gradient: float) -> Tensor:
+    def _content(self, output: Tensor, target: Tensor) -> Tensor:
         total = self.mse * (output - target).square().mean()
-        if self.rmse:
-            total = total + self.rmse * rmse_loss(output, target)
-        return total + gradient * gradient_loss(output, target) if gradient else total
+        return total + self.rmse * rmse_loss(output, target) if self.rmse else total
+
+    def _structure(self, output: Tensor, target: Tensor) -> Tensor:
+        total = self.gradient * gradient_loss(output, target)
+        return total + self.edges * edge_loss(output, target) if self.edges else total

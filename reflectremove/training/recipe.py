@@ -40,6 +40,7 @@ class Recipe:
     synthetic_share: float = 0.6
     clean_share: float = 0.05
     vary_pairs: bool = True  # fade real pairs towards their truth, and shift their tone
+    match_exposure: bool = False  # darken truths that are brighter than their blends
     sigma: tuple[float, float] = (5, 50)
     quality: tuple[int, int] = (10, 40)
     scale: int = 1

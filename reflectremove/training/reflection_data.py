@@ -10,9 +10,9 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from .degradations import quantise
-from .pairs import Pair, Sample, pick, read_image, to_tensor
+from .pairs import DecodedPairs, Pair, Sample, pick, to_tensor
 from .recipe import Recipe
-from .synthesis import glass_blend, log_uniform, paper_blend, regrade, tint
+from .synthesis import glass_blend, log_uniform, match_exposure, paper_blend, regrade, tint
 
 _PAIR_SCENE_SHARE = 0.25
 
@@ -28,6 +28,7 @@ class ReflectionSamples(Dataset[Sample]):
         self, recipe: Recipe, pairs: Sequence[Sequence[Pair]], photos: Sequence[Pair]
     ) -> None:
         self.recipe, self.pairs, self.photos = recipe, pairs, photos
+        self.decoded = DecodedPairs()
 
     def __getitem__(self, index: int) -> Sample:
         recipe = self.recipe
@@ -50,7 +51,8 @@ class ReflectionSamples(Dataset[Sample]):
         return regrade(rng, scene) if varied else scene
 
     def _synthetic(self, rng: Generator) -> Sample:
-        scene, source = self._scene(rng), self._crop(rng, pick(rng, self.photos))[0]
+        scene = self._scene(rng)
+        source = self._crop(rng, pick(rng, self.photos))[0]
         blend = paper_blend if self.recipe.synthesis == "paper" else glass_blend
         blended, reflection = blend(rng, scene, source)
         return quantise(blended), scene, reflection
@@ -58,6 +60,8 @@ class ReflectionSamples(Dataset[Sample]):
     def _real(self, rng: Generator) -> Sample:
         pool = pick(rng, self.pairs)
         blended, clean = self._crop(rng, pick(rng, pool))
+        if self.recipe.match_exposure:
+            clean = match_exposure(blended, clean)
         if self.recipe.vary_pairs:
             if rng.random() < 0.4:
                 blended = torch.lerp(clean, blended, rng.uniform(0.3, 1))
@@ -68,7 +72,7 @@ class ReflectionSamples(Dataset[Sample]):
     def _crop(self, rng: Generator, pair: Pair) -> list[Tensor]:
         """The same random crop, flip and turn of each file, resized to the recipe's square."""
         recipe = self.recipe
-        images = [read_image(path) for path in (*pair.inputs, pair.target)]
+        images = list(map(Image.fromarray, self.decoded[pair]))
         size = np.array(images[0].size)
         aspect = log_uniform(rng, 1 / recipe.stretch, recipe.stretch)
         shape = np.array([max(aspect, 1), max(1 / aspect, 1)])
@@ -87,5 +91,5 @@ class ReflectionSamples(Dataset[Sample]):
     def whole(self, pair: Pair) -> Sample:
         """A held-out pair, resized to the training size and otherwise unchanged."""
         size = (self.recipe.crop,) * 2
-        images = (read_image(path) for path in (*pair.inputs, pair.target))
+        images = map(Image.fromarray, self.decoded[pair])
         return tuple(to_tensor(image.resize(size, Image.Resampling.BILINEAR)) for image in images)

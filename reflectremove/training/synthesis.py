@@ -22,12 +22,21 @@ def tint(rng: Generator, spread: float) -> Tensor:
 
 
 def regrade(rng: Generator, scene: Tensor) -> Tensor:
-    """Vary sharpness, saturation and tone, so that none of them gives a scene's truth away."""
+    """Vary sharpness, colour and tone, so that none of them gives a scene's truth away."""
+    if rng.random() < 0.12:
+        scene = scene[rng.permutation(3).tolist()]
     soft = F.avg_pool2d(scene, 3, 1, 1, count_include_pad=False)
     scene = torch.lerp(soft, scene, rng.uniform(0.8, 1.9))
     scene = torch.lerp(scene.mean(0), scene, rng.uniform(0.7, 1.2)).clamp(0, 1)
     gain = tint(rng, 0.05) * rng.uniform(0.7, 1.15)
-    return (scene ** log_uniform(rng, 0.75, 1.25) * gain).clamp(0, 1)
+    scene = (scene ** log_uniform(rng, 0.75, 1.5) * gain).clamp(0, 1)
+    if rng.random() < 0.15:  # things on display, before a dark wall
+        wall = rng.uniform(0, 0.15) * (1 + 0.1 * _field(rng, scene.shape[1:], cells=2))
+        shown = _field(rng, scene.shape[1:], cells=int(rng.integers(3, 7))) + rng.uniform(0, 0.6)
+        scene = torch.lerp(wall.expand_as(scene), scene, torch.sigmoid(80 * shown))
+    if rng.random() < 0.3:  # prints, film and haze have no true black
+        scene = _screen(scene, rng.uniform(0, 0.13) * tint(rng, 0.15))
+    return scene
 
 
 def paper_blend(rng: Generator, scene: Tensor, source: Tensor) -> tuple[Tensor, Tensor]:
@@ -48,25 +57,32 @@ def glass_blend(rng: Generator, scene: Tensor, source: Tensor) -> tuple[Tensor, 
     if rng.random() < 0.4:  # lamps and sky were brighter than the white they were stored as
         light = light * (1 + rng.uniform(1, 8) * (5 * source.mean(0) - 4).clamp(min=0) ** 2)
     light = _defocus_and_ghost(rng, light)
-    if rng.random() < 0.3:  # a lit wall or dust reflects as a flat veil
+    if rng.random() < 0.2:  # a lit wall or dust reflects as a flat veil
         light = light + rng.uniform(0, 1) * light.mean()
     grey = light.mean(0)
     light = torch.lerp(grey, light, rng.uniform(0.5, 1)) * tint(rng, 0.2)
-    gain = log_uniform(rng, 0.006, 0.2) / (float(grey.mean()) + 0.01)
-    if rng.random() < 0.45:
+    if rng.random() < 0.35:
         light = light * _extent(rng, *scene.shape[1:])
-        gain *= 1.3
-    light = light * gain
+    # A bright scene hides a weak reflection, and a sample that shows none would only teach haze.
+    strength = log_uniform(rng, 0.025, 0.6) * (0.03 + float(scene.square().mean())) ** 0.6
+    light = light * strength / (float(light.square().mean().sqrt()) + 0.01)
 
     passed = 1.0 if rng.random() < 0.4 else rng.uniform(0.8, 1) * tint(rng, 0.015)
     through = scene**_GAMMA * passed
     reflection = light.clamp(0, 1) ** (1 / _GAMMA)
     style = rng.random()
-    if style < 0.2:  # mixed after the tone curve, as phones' local tone mapping can make it look
+    if style < 0.3:  # mixed after the tone curve, as phones' local tone mapping can make it look
         return _screen(through ** (1 / _GAMMA), 0.7 * reflection).clamp(0, 1), reflection
-    if style < 0.6:  # a film-like shoulder compresses the highlights
+    if style < 0.65:  # a film-like shoulder compresses the highlights
         light = (1 - through).clamp(min=0) * (1 - torch.exp(-1.3 * light))
     return (through + light).clamp(0, 1) ** (1 / _GAMMA), reflection
+
+
+def match_exposure(blended: Tensor, truth: Tensor) -> Tensor:
+    """Darken a truth that was exposed more brightly than its blend: glass only adds light."""
+    before, after = (F.avg_pool2d(x, 8).flatten(1) + 0.05 for x in (blended, truth))
+    gain = (before / after).quantile(0.1, 1) / 0.96  # the pane itself takes a little
+    return truth * gain.clamp(0.7, 1)[:, None, None]
 
 
 def _screen(a: Tensor, b: Tensor) -> Tensor:
@@ -76,7 +92,7 @@ def _screen(a: Tensor, b: Tensor) -> Tensor:
 def _defocus_and_ghost(rng: Generator, light: Tensor) -> Tensor:
     height, width = light.shape[1:]
     unit = min(height, width) / 224
-    radius = log_uniform(rng, 0.5, 7) * unit
+    radius = (rng.uniform(0.2, 0.9) if rng.random() < 0.55 else log_uniform(rng, 0.9, 6)) * unit
     reach = min(math.ceil(14 * unit), min(height, width) - 1)
     padded = F.pad(light, (reach,) * 4, mode="reflect")
     y, x = (torch.fft.fftfreq(side) * side for side in padded.shape[1:])
@@ -96,13 +112,18 @@ def _defocus_and_ghost(rng: Generator, light: Tensor) -> Tensor:
     return blurred[:, reach : reach + height, reach : reach + width].clamp(min=0)
 
 
+def _field(rng: Generator, size: tuple[int, ...], cells: int) -> Tensor:
+    """Smooth `(1, H, W)` noise with a mean of 0."""
+    coarse = torch.from_numpy(rng.standard_normal((1, 1, cells, cells), dtype=np.float32))
+    field = F.interpolate(coarse, size, mode="bicubic", align_corners=True)[0]
+    return field - field.mean()
+
+
 def _extent(rng: Generator, height: int, width: int) -> Tensor:
     """Where the reflection shows, from 0 to 1: soft patches, or one side of a straight edge."""
     if rng.random() < 0.65:
-        cells = int(rng.integers(2, 6))
-        coarse = torch.from_numpy(rng.standard_normal((1, 1, cells, cells), dtype=np.float32))
-        field = F.interpolate(coarse, (height, width), mode="bicubic", align_corners=True)[0]
-        return torch.sigmoid((field - field.mean() - rng.uniform(0, 0.8)) * rng.uniform(2, 7))
+        field = _field(rng, (height, width), cells=int(rng.integers(2, 6)))
+        return torch.sigmoid((field - rng.uniform(0, 0.8)) * rng.uniform(2, 7))
     angle = rng.integers(4) * math.pi / 2 + rng.normal(0, 0.3)
     y, x = torch.linspace(-1, 1, height)[:, None], torch.linspace(-1, 1, width)
     side = x * math.cos(angle) + y * math.sin(angle) - rng.uniform(-0.5, 0.6)
