@@ -1,6 +1,8 @@
 """Our networks beside spandrel's GRL, with the same weights, each in a process of its own."""
 
+import statistics
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 import torch
@@ -91,13 +93,25 @@ def run_large(device: str) -> None:
     header(
         "GFRRN large at 384x384",
         "Network",
-        "Seconds",
+        "Median s",
+        "Range",
         "Share of spandrel's time",
         "Peak GB, imports included",
     )
+    # spandrel's time varies by half from one process to the next, so take turns, three times.
+    theirs, ours = [], {"float32": [], "bfloat16": []}
     with tempfile.TemporaryDirectory() as scratch:
-        yardstick = isolated(_spandrel, Path(scratch) / "dn_grl_small_c3s25.ckpt", device)[0]
-    row("spandrel's GRL small at 256x256", yardstick, 1, "")
-    for name in ("float32", "bfloat16"):
-        time, memory = isolated(_large, device, name == "bfloat16")
-        row(name, time, time / yardstick, memory)
+        for _ in range(3):
+            theirs.append(isolated(_spandrel, Path(scratch) / "dn_grl_small_c3s25.ckpt", device)[0])
+            for name, runs in ours.items():
+                runs.append(isolated(_large, device, name == "bfloat16"))
+    yardstick = statistics.median(theirs)
+    row("spandrel's GRL small at 256x256", yardstick, _spread(theirs), 1, "")
+    for name, runs in ours.items():
+        times, memories = zip(*runs, strict=True)
+        time = statistics.median(times)
+        row(name, time, _spread(times), time / yardstick, max(memories))
+
+
+def _spread(times: Sequence[float]) -> str:
+    return f"{min(times):.3g} to {max(times):.3g}"
