@@ -2,6 +2,8 @@
 
 import math
 import mmap
+import weakref
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
@@ -9,6 +11,9 @@ import torch
 from torch import Tensor
 
 _STRIP_ELEMENTS = 2**18
+_FEWEST_PIXELS = 1536  # oneDNN repacks a weight on each call, so wide maps need this many
+# Spent maps' pages, by size. Live maps of that size own them, so none outlasts its job.
+_SPENT = weakref.WeakValueDictionary[int, deque[mmap.mmap]]()
 
 
 def runs_in_strips(x: Tensor) -> bool:
@@ -24,13 +29,14 @@ def each_strip(
     An output row may depend on `halo` rows to each side, or on its group of `unit` rows.
     """
     height = maps[0].shape[-3]
-    step = max(_STRIP_ELEMENTS * height // maps[0].numel() // unit, 1, 8 * halo) * unit
+    elements = max(_STRIP_ELEMENTS, _FEWEST_PIXELS * maps[0].shape[-1])
+    step = max(elements * height // maps[0].numel() // unit, 1, 12 * halo) * unit
     if height < 2 * step or not runs_in_strips(maps[0]):
         yield function(*maps)
         return
     for top in range(0, height, step):
         first = max(top - halo, 0)
-        strip = function(*(x[..., first : top + step + halo, :, :].contiguous() for x in maps))
+        strip = function(*(x[..., first : top + step + halo, :, :] for x in maps))
         yield strip[..., top - first : top - first + step, :, :]
 
 
@@ -59,7 +65,14 @@ def in_strips(
 
 def _empty(shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
     """A map in pages of its own: on the heap, freed maps leave holes that stay resident."""
-    memory = mmap.mmap(-1, math.prod(shape) * dtype.itemsize, access=mmap.ACCESS_COPY)
-    with suppress(AttributeError, OSError):  # Linux only; small pages cost more than the filling
-        memory.madvise(mmap.MADV_HUGEPAGE)
-    return torch.frombuffer(memory, dtype=dtype).view(shape)
+    size = math.prod(shape) * dtype.itemsize
+    spent = _SPENT.setdefault(size, deque(maxlen=1))
+    try:
+        memory = spent.pop()
+    except IndexError:
+        memory = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
+        with suppress(AttributeError, OSError):  # Linux only; small pages cost more than filling
+            memory.madvise(mmap.MADV_HUGEPAGE)
+    lease = memoryview(memory)  # dies with the last tensor that views it
+    weakref.finalize(lease, spent.append, memory)
+    return torch.frombuffer(lease, dtype=dtype).view(shape)
