@@ -116,6 +116,16 @@ def test_another_run_is_not_resumed_by_mistake(pairs, tmp_path):
         rr.train(small_gfrrn(frequency_mask="hard", tuning="frozen"), tmp_path, RECIPE, pairs=pairs)
 
 
+def test_a_run_resumes_after_its_starting_network_changed(command, pairs, tmp_path):
+    start, run = tmp_path / "start", tmp_path / "run"
+    for steps, head in enumerate(["correct", "refine"], 1):
+        small_gfrrn(head=head).save_pretrained(start)
+        settings = ["--steps", steps, "--set", "crop=32"]
+        assert command("train", "--pairs", pairs, "-o", run, "-m", start, *settings).returncode == 0
+    assert torch.load(run / "state.pt")["step"] == 2
+    assert rr.from_pretrained(run / "last").config.head == "correct"
+
+
 def test_checkpointing_changes_no_result(pairs, tmp_path):
     recipes = [replace(RECIPE, steps=2, checkpointing=on) for on in (False, True)]
     models = [

@@ -38,14 +38,14 @@ def train(
 
     from ..training.loop import train
     from ..training.recipe import Recipe
-    from ..training.starting_point import build_model
+    from ..training.starting_point import as_saved, build_model
 
     given = {
         name: value for name, value in {"model": model, "steps": steps}.items() if value is not None
     }
     recipe = Recipe.load(preset, **_parse(changes or []) | given)
     torch.manual_seed(recipe.seed)
-    network = build_model(recipe.model, recipe.model_options, weights)
+    network = as_saved(build_model(recipe.model, recipe.model_options, weights), output / "last")
     train(network, output, recipe, pairs=pairs or (), photos=photos or ())
     print(f"The averaged weights are in {output / 'last'}")
 

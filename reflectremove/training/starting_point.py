@@ -10,7 +10,8 @@ from typing import Any
 import torch
 from torch import nn
 
-from ..configs import with_options
+from ..configs import from_mapping, with_options
+from ..hub import CONFIG_FILE, HubModel, read_manifest
 from ..models import GRL, GFRRNConfig, GRLConfig, gfrrn_config, grl_config
 from ..tensors import load_strictly
 from ..zoo.checkpoint_files import read_checkpoint
@@ -56,6 +57,20 @@ def build_model(source: str, options: dict[str, Any], weights: Path | None = Non
     if weights is not None:
         load_strictly(model, read_checkpoint(weights), weights)
     return model
+
+
+def as_saved(model: nn.Module, saved: Path) -> nn.Module:
+    """`model`, or the one in `saved` if that is laid out differently.
+
+    The network behind a name such as `gfrrn_tiny` can change before a run is resumed.
+    """
+    if not isinstance(model, HubModel) or not (saved / CONFIG_FILE).exists():
+        return model
+    manifest = read_manifest(saved)
+    if manifest["architecture"] != model.architecture:
+        return model  # another run's folder, which the trainer refuses
+    same = from_mapping(model.config_class, manifest["config"]) == model.config
+    return model if same else model.from_pretrained(saved)
 
 
 def deepened(model: GRL, depths: Sequence[int]) -> GRL:
