@@ -84,7 +84,7 @@ TINY = GFRRNConfig(
         replace(_LIGHT, dim=64, heads=2, agents=16, min_agents=9),
         replace(_LIGHT, dim=128, heads=4, blocks=2, window=7),
     ),
-    head="correct",
+    head="refine",
     working_size=224,
     keep_aspect=False,  # at 224x224 no window is padded, and the backbone is at its own size
 )
