@@ -65,19 +65,6 @@ def test_cpu_shortcuts_change_no_result():
     torch.testing.assert_close(out, x @ weight.T + bias, atol=1e-4, rtol=1e-4)
 
 
-@torch.no_grad()
-def test_pages_are_reused_only_once_spent_and_none_is_kept():
-    x = torch.randn(300, 70, 64)
-    kept, spent = (strips.in_strips(torch.neg, x) for _ in range(2))
-    view, address = kept[5], spent.data_ptr()
-    del kept, spent
-    later = [strips.in_strips(torch.abs, x) for _ in range(3)]
-    assert later[0].data_ptr() == address
-    assert torch.equal(view, -x[5])
-    del view, later
-    assert x.nbytes not in strips._SPENT
-
-
 @pytest.mark.parametrize("case", plain_layers.cases(24, 48), ids=lambda c: type(c[0]).__name__)
 def test_layers_match_their_plain_formulas(case, monkeypatch):
     layer, formula, shapes = case
@@ -89,7 +76,6 @@ def test_layers_match_their_plain_formulas(case, monkeypatch):
     torch.testing.assert_close(*gradients, atol=1e-3, rtol=1e-4)
 
     monkeypatch.setattr(strips, "_STRIP_ELEMENTS", 1)
-    monkeypatch.setattr(strips, "_FEWEST_PIXELS", 1)
     before = [x.clone() for x in inputs]
     with torch.no_grad():
         torch.testing.assert_close(layer(*inputs), expected, atol=1e-5, rtol=1e-5)

@@ -2,8 +2,6 @@
 
 import math
 import mmap
-import weakref
-from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
@@ -11,9 +9,6 @@ import torch
 from torch import Tensor
 
 _STRIP_ELEMENTS = 2**18
-_FEWEST_PIXELS = 1536  # oneDNN repacks a weight on each call, so wide maps need this many
-# Spent maps' pages, by size. Live maps of that size own them, so none outlasts its job.
-_SPENT = weakref.WeakValueDictionary[int, deque[mmap.mmap]]()
 
 
 def runs_in_strips(x: Tensor) -> bool:
@@ -29,14 +24,13 @@ def each_strip(
     An output row may depend on `halo` rows to each side, or on its group of `unit` rows.
     """
     height = maps[0].shape[-3]
-    elements = max(_STRIP_ELEMENTS, _FEWEST_PIXELS * maps[0].shape[-1])
-    step = max(elements * height // maps[0].numel() // unit, 1, 12 * halo) * unit
+    step = max(_STRIP_ELEMENTS * height // maps[0].numel() // unit, 1, 8 * halo) * unit
     if height < 2 * step or not runs_in_strips(maps[0]):
         yield function(*maps)
         return
     for top in range(0, height, step):
         first = max(top - halo, 0)
-        strip = function(*(x[..., first : top + step + halo, :, :] for x in maps))
+        strip = function(*(x[..., first : top + step + halo, :, :].contiguous() for x in maps))
         yield strip[..., top - first : top - first + step, :, :]
 
 
@@ -65,14 +59,7 @@ def in_strips(
 
 def _empty(shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
     """A map in pages of its own: on the heap, freed maps leave holes that stay resident."""
-    size = math.prod(shape) * dtype.itemsize
-    spent = _SPENT.setdefault(size, deque(maxlen=1))
-    try:
-        memory = spent.pop()
-    except IndexError:
-        memory = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
-        with suppress(AttributeError, OSError):  # Linux only; small pages cost more than filling
-            memory.madvise(mmap.MADV_HUGEPAGE)
-    lease = memoryview(memory)  # dies with the last tensor that views it
-    weakref.finalize(lease, spent.append, memory)
-    return torch.frombuffer(lease, dtype=dtype).view(shape)
+    memory = mmap.mmap(-1, math.prod(shape) * dtype.itemsize, access=mmap.ACCESS_COPY)
+    with suppress(AttributeError, OSError):  # Linux only; small pages cost more than the filling
+        memory.madvise(mmap.MADV_HUGEPAGE)
+    return torch.frombuffer(memory, dtype=dtype).view(shape)

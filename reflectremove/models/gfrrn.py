@@ -120,7 +120,7 @@ class GFRRN(HubModel[GFRRNConfig]):
         """Both streams at each level, finest first, joined to the backbone's maps."""
         priors = self.backbone(image)  # first, so that later maps can reuse the memory it frees
         stem = self.stem(_ycbcr(image) if self.config.colour == "ycbcr" else image)
-        skips = [stem.expand(2, *stem.shape)]  # (2, B, H, W, C): transmission, reflection
+        skips = [torch.stack([stem, stem])]  # (2, B, H, W, C): transmission, reflection
         for stage in self.encoder:
             skips.append(stage(skips[-1]))
         for index, fusion, prior in zip(range(-4, 0), self.fusions, priors, strict=True):

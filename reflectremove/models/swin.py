@@ -9,7 +9,6 @@ from torch import Tensor, nn
 
 from ..layers import Mona, WindowAttention
 from ..layers.basic import Conv, Linear, mlp
-from ..layers.strips import in_strips
 
 Tuning = Literal["mona", "frozen", "full"]
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -43,7 +42,7 @@ class SwinBlock(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         x = self.adapter1(x + self.attention(self.norm1(x)))
-        return self.adapter2(in_strips(lambda x: x + self.mlp(self.norm2(x)), x))
+        return self.adapter2(x + self.mlp(self.norm2(x)))
 
 
 class PatchMerging(nn.Module):
