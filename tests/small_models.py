@@ -33,7 +33,11 @@ def shaken(module, spread=0.05):
 
 def small_gfrrn(**options):
     torch.manual_seed(0)
-    return gentle(shaken(GFRRN(replace(SMALL, **options))))
+    model = gentle(shaken(GFRRN(replace(SMALL, **options))))
+    if model.gate is not None:  # about half open
+        model.gate.weight.normal_(std=0.05)
+        model.gate.bias.zero_()
+    return model
 
 
 def small_grl(size="tiny", **options):

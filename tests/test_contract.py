@@ -30,7 +30,7 @@ MODELS = {
     "gfrrn": small_gfrrn,
     "gfrrn_painting": lambda: small_gfrrn(head="paint", attention="agent", tuning="full"),
     "grl": lambda: small_grl(drop_path=0.0),
-    "gfrrn_refine": lambda: small_gfrrn(head="refine"),
+    "gfrrn_refine": lambda: small_gfrrn(head="refine", gate=True),
     "grl_base_sr": lambda: small_grl("base", task="sr", scale=2, drop_path=0.0),
 }
 

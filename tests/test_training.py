@@ -244,3 +244,13 @@ def test_scenes_are_held_out_whole():
         {p.target.stem.split("-")[0] for p in part} for part in hold_out(files, 0.2, "[^-]*")
     )
     assert held and kept and not held & kept
+
+
+def test_a_preset_builds_on_its_base(tmp_path):
+    path = tmp_path / "mine.toml"
+    path.write_text('base = "gfrrn_tiny_sharp"\nsteps = 7\n[loss]\nedges = 1\n')
+    assert rr.Recipe.load(path) == rr.Recipe.load("gfrrn_tiny_sharp", steps=7, loss={"edges": 1})
+    assert rr.Recipe.load(path).loss["rmse"] == rr.Recipe.load("gfrrn_tiny").loss["rmse"]
+    path.write_text(f"base = '{path}'")
+    with pytest.raises(ValueError, match="is not a preset"):
+        rr.Recipe.load(path)

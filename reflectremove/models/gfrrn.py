@@ -11,6 +11,7 @@ from ..layers import DualStreamBlock, GaussianAFLB, MuGIBlock
 from ..layers.basic import Conv, Linear, PixelShuffle
 from ..layers.strips import in_strips
 from .gfrrn_config import GFRRNConfig, Level
+from .gfrrn_gate import ReflectionGate
 from .gfrrn_heads import CorrectingHead, PaintingHead
 from .images import check_images
 from .swin import Swin, SwinBlock
@@ -115,6 +116,8 @@ class GFRRN(HubModel[GFRRNConfig]):
         )
         dim, refine = levels[0].dim, config.head == "refine"
         self.head = PaintingHead(dim) if config.head == "paint" else CorrectingHead(dim, refine)
+        decoded_dims = [dim, *(level.dim for level in levels[:-1])]
+        self.gate = ReflectionGate(decoded_dims) if config.gate else None
 
     def _encode(self, image: Tensor) -> list[Tensor]:
         """Both streams at each level, finest first, joined to the backbone's maps."""
@@ -136,10 +139,16 @@ class GFRRN(HubModel[GFRRNConfig]):
 
         skips = self._encode(image)
         streams = skips.pop()
+        gate, summaries = None if self.gate is None or self.gate.held_open else self.gate, []
         for level in reversed(self.decoder):
             streams = in_strips(torch.add, streams, skips.pop())
             streams = level(streams, image)
+            if gate is not None:
+                summaries.append(gate.summarise(streams))
         layers = self.head(streams, x)  # heads take the photo, and give layers, as (B, 3, H, W)
+        if gate is not None:
+            share = gate(torch.cat(summaries, 1)).to(x.dtype)
+            layers = x + share * (layers[0] - x), share * layers[1], share * layers[2]
         return Separation(*(layer[..., :height, :width] for layer in layers))
 
     def borrowed_tensors(self) -> tuple[dict[str, Tensor], str | None]:

@@ -34,6 +34,7 @@ class GFRRNConfig:
     tuning: Tuning = "mona"
     colour: Literal["ycbcr", "rgb"] = "ycbcr"  # what the convolutional encoder reads
     head: Literal["paint", "correct", "refine"] = "paint"  # see gfrrn_heads.py
+    gate: bool = False  # scale the correction by how likely a reflection is
     working_size: int = 384  # `restore` separates a copy with this many pixels, squared
     keep_aspect: bool = True  # False: that copy is a square
 
@@ -85,6 +86,7 @@ TINY = GFRRNConfig(
         replace(_LIGHT, dim=128, heads=4, blocks=2, window=7),
     ),
     head="refine",
+    gate=True,
     working_size=224,
     keep_aspect=False,  # at 224x224 no window is padded, and the backbone is at its own size
 )

@@ -14,6 +14,7 @@ from torch.utils.data import DataLoader
 from ..devices import pick_device, pick_precision
 from ..errors import needs_extra
 from .blocks import tuned_blocks
+from .gate import gate_held_open, refit_gate
 from .recipe import Recipe
 from .report import RunFolder
 from .starting_point import check_task
@@ -62,7 +63,7 @@ def train(
         > 1
     ):
         raise ValueError(f"every machine must see the same {output}: put it on shared storage")
-    with folder, tuned_blocks(model.train(), recipe):
+    with folder, tuned_blocks(model.train(), recipe), gate_held_open(model, recipe):
         _run(accelerator, accelerator.prepare(model), loss, data, state, folder)
     accelerator.wait_for_everyone()
     return state.average
@@ -128,6 +129,8 @@ def _run(
                 )
             folder.log_step(value.item(), time.perf_counter() - started)
             progress.update(bar, completed=state.step, loss=f"loss {value.item():.4f}")
+            if state.step == recipe.steps:
+                refit_gate(state.average, recipe, data.samples)
             if (
                 saving
                 and (not bad_steps or state.step == recipe.steps)

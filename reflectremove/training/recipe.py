@@ -41,6 +41,7 @@ class Recipe:
     clean_share: float = 0.05
     vary_pairs: bool = True  # fade real pairs towards their truth, and shift their tone
     match_exposure: bool = False  # darken truths that are brighter than their blends
+    gate_samples: int = 2400  # the most to refit a GFRRN's gate on; 0 leaves it in action
     sigma: tuple[float, float] = (5, 50)
     quality: tuple[int, int] = (10, 40)
     scale: int = 1
@@ -58,6 +59,8 @@ class Recipe:
         for name in ("steps", "batch_size", "crop", "save_every", "scale", "learning_rate"):
             if not getattr(self, name) > 0:
                 raise ValueError(f"{name} must be above 0, got {getattr(self, name)}")
+        if self.gate_samples < 0:
+            raise ValueError(f"gate_samples must be 0 or more, got {self.gate_samples}")
         for name, value in vars(self).items():
             if name.endswith(("_share", "average_decay")) and not 0 <= value <= 1:
                 raise ValueError(f"{name} must be from 0 to 1, got {value}")
@@ -65,17 +68,33 @@ class Recipe:
     @classmethod
     def load(cls, preset: str | Path, **changes: Any) -> "Recipe":
         """Read a named preset or a TOML file. Changes to a table, such as `loss`, merge with it."""
-        path = Path(preset) if Path(preset).is_file() else PRESETS / f"{preset}.toml"
-        if not path.is_file():
-            names = ", ".join(sorted(file.stem for file in PRESETS.glob("*.toml")))
-            raise ValueError(f"{str(preset)!r} is neither a file nor a preset ({names})")
-        values = tomllib.loads(path.read_text("utf-8-sig"))
-        for name, value in changes.items():
-            values[name] = values.get(name, {}) | value if isinstance(value, dict) else value
-        return from_mapping(cls, values)
+        return from_mapping(cls, _merged(_read(preset), changes))
 
     def rate_factor(self, step: int) -> float:
         """The share of `learning_rate` that `step`, counted from 0, uses."""
         rise = (step + 1) / max(self.warmup_steps, 1)
         fall = (self.steps - step) / max(self.decay_share * self.steps, 1)
         return min(rise, fall, 1.0)
+
+
+def _read(preset: str | Path, *, named_only: bool = False) -> dict[str, Any]:
+    """A preset's settings, over those of the named preset that is its `base`."""
+    named = {file.stem: file for file in sorted(PRESETS.glob("*.toml"))}
+    if not named_only and Path(preset).is_file():
+        path = Path(preset)
+    elif str(preset) in named:
+        path = named[str(preset)]
+    else:
+        kind = "not" if named_only else "neither a file nor"
+        raise ValueError(f"{str(preset)!r} is {kind} a preset ({', '.join(named)})")
+    values = tomllib.loads(path.read_text("utf-8-sig"))
+    if "base" not in values:
+        return values
+    return _merged(_read(values.pop("base"), named_only=True), values)
+
+
+def _merged(values: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    return values | {
+        name: values.get(name, {}) | value if isinstance(value, dict) else value
+        for name, value in changes.items()
+    }

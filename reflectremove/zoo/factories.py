@@ -35,7 +35,7 @@ def gfrrn(
         pretrained: load the shipped weights.
         backbone: for training from scratch: True loads the Swin's ImageNet weights, and a path
             loads a file of timm's or of the authors'. The rest stays random.
-        options: fields of `GFRRNConfig`, such as `attention`, `frequency_mask` and `tuning`.
+        options: fields of `GFRRNConfig`, such as `attention`, `frequency_mask` and `gate`.
     """
     if size not in gfrrn_config.SIZES:
         raise ValueError(
@@ -114,8 +114,9 @@ def reconfigured(model: Model, options: dict[str, Any]) -> Model:
     """`model`'s weights under a changed config, which they must still fit."""
     if not options:
         return model
-    changed = type(model).from_tensors(
-        with_options(model.config, options), model.state_dict(), "the trained model"
-    )
+    config, tensors = with_options(model.config, options), model.state_dict()
+    if isinstance(model, GFRRN) and not config.gate:
+        tensors = {name: x for name, x in tensors.items() if not name.startswith("gate.")}
+    changed = type(model).from_tensors(config, tensors, "the trained model")
     changed.card = model.card
     return changed

@@ -1,0 +1,43 @@
+"""The gate that spares photos with no reflection."""
+
+from collections.abc import Sequence
+
+import torch
+from einops import rearrange
+from torch import Tensor, nn
+
+from ..layers.basic import at_least_float32
+
+_OPEN_LOGIT = 10.0
+
+
+class ReflectionGate(nn.Module):
+    """How much of the correction to make, from 0 to 1: a logistic model of the decoder's maps.
+
+    A network that must also learn to leave clean photos alone removes too little from the rest.
+    So the trainer holds this gate open, and fits it afterwards. A new one is open.
+    """
+
+    weight: Tensor
+    bias: Tensor
+
+    def __init__(self, dims: Sequence[int]) -> None:
+        super().__init__()
+        self.held_open = False
+        self.register_buffer("weight", torch.zeros(4 * sum(dims)))
+        self.register_buffer("bias", torch.full((1,), _OPEN_LOGIT))
+
+    @staticmethod
+    def summarise(streams: Tensor) -> Tensor:
+        """Each channel's mean and deviation: `(2, B, H, W, C)` to `(B, 4C)`."""
+        x = at_least_float32(streams)
+        mean = x.mean((2, 3), keepdim=True)
+        deviation = ((x - mean).square().mean((2, 3), keepdim=True) + 1e-8).sqrt()
+        return rearrange(torch.cat([mean, deviation]), "s b 1 1 c -> b (s c)")
+
+    def logit(self, summary: Tensor) -> Tensor:
+        return (summary * self.weight).sum(-1) + self.bias  # autocast would round a matrix product
+
+    def forward(self, summary: Tensor) -> Tensor:
+        """`(B, features)` to `(B, 1, 1, 1)`."""
+        return self.logit(summary).sigmoid()[:, None, None, None]

@@ -1,0 +1,84 @@
+"""Holding a GFRRN's gate open while the network trains, and fitting it afterwards."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.utils.data import DataLoader, Dataset
+
+from ..inference.runner import running
+from ..models.gfrrn_gate import ReflectionGate
+from .pairs import Sample
+from .recipe import Recipe
+from .reflection_data import ReflectionSamples
+
+_INERTIA = 60.0  # the old weights count as evidence, so that a few samples move them little
+_BIAS_INERTIA = 0.1
+_LEANING = 0.75  # added to the logit: most photos that people bring do have a reflection
+
+
+def _gate(model: nn.Module, recipe: Recipe) -> ReflectionGate | None:
+    gate = getattr(model, "gate", None)
+    return gate if isinstance(gate, ReflectionGate) and recipe.gate_samples else None
+
+
+@contextmanager
+def gate_held_open(model: nn.Module, recipe: Recipe) -> Iterator[None]:
+    gate = _gate(model, recipe)
+    if gate is not None:
+        gate.held_open = True
+    try:
+        yield
+    finally:
+        if gate is not None:
+            gate.held_open = False
+
+
+def refit_gate(model: nn.Module, recipe: Recipe, samples: Dataset[Sample]) -> None:
+    """Fit `model`'s gate, if it has one, to samples like the run's, half of them clean."""
+    gate = _gate(model, recipe)
+    if gate is None or not isinstance(samples, ReflectionSamples):
+        return
+    trained_on = recipe.steps * recipe.batch_size
+    count = min(recipe.gate_samples, trained_on // 2 + 1)  # a short run stays short
+    balanced = replace(recipe, clean_share=0.5, synthetic_share=recipe.synthetic_share / 2)
+    batches = DataLoader(
+        ReflectionSamples(balanced, samples.pairs, samples.photos),
+        recipe.batch_size,
+        sampler=range(trained_on, trained_on + count),
+        num_workers=recipe.workers,
+    )
+    summaries: list[Tensor] = []
+    reflects = []
+    watching = gate.register_forward_pre_hook(lambda _, inputs: summaries.extend(inputs))
+    with watching, running(model, recipe.precision) as run:
+        for blended, clean, _ in batches:
+            run(blended)
+            reflects.append((blended != clean).flatten(1).any(1))
+    fit_gate(gate, torch.cat(summaries), torch.cat(reflects))
+
+
+def fit_gate(gate: ReflectionGate, summaries: Tensor, reflects: Tensor) -> None:
+    """Logistic regression from `(N, features)` to `(N,)` truths, drawn towards the old gate."""
+    centre = summaries.mean(0)
+    # The floor keeps a feature that hardly varies from amplifying rounding errors.
+    spread = summaries.std(0, correction=0) + 0.02 * centre.abs() + 1e-4
+    features, start = (summaries - centre) / spread, gate.logit(summaries) - _LEANING
+    weight, bias = (torch.zeros_like(x, requires_grad=True) for x in (centre, gate.bias))
+    optimizer = torch.optim.LBFGS([weight, bias], max_iter=200, line_search_fn="strong_wolfe")
+
+    def cost() -> Tensor:
+        optimizer.zero_grad()
+        logits = start + features @ weight + bias
+        value = F.binary_cross_entropy_with_logits(logits, reflects.to(logits), reduction="sum")
+        value = value + _INERTIA * weight.square().sum() + _BIAS_INERTIA * bias.square().sum()
+        value.backward()
+        return value.detach()
+
+    optimizer.step(cost)
+    change = weight.detach() / spread
+    gate.weight += change
+    gate.bias += bias.detach() - change @ centre
