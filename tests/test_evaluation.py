@@ -121,7 +121,7 @@ def test_the_shipped_gfrrn_on_the_test_sets(shipped, data):
         weights=list(weights.values()),
     )
     assert report["average"]["input_psnr"] == pytest.approx(23.00, abs=0.01)
-    assert report["average"]["psnr"] >= 25.15
+    assert report["average"]["psnr"] >= 25.55
     for row in report["sets"]:
         assert row["psnr"] > row["input_psnr"] + (row["set"] == "objects50")
 

@@ -17,7 +17,7 @@ from .reflection_data import ReflectionSamples
 
 _INERTIA = 60.0  # the old weights count as evidence, so that a few samples move them little
 _BIAS_INERTIA = 0.1
-_LEANING = 0.75  # added to the logit: most photos that people bring do have a reflection
+_LEANING = -0.5  # added to the logit: harming a clean photo is worse than leaving a faint veil
 
 
 def _gate(model: nn.Module, recipe: Recipe) -> ReflectionGate | None:
