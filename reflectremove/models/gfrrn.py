@@ -139,7 +139,8 @@ class GFRRN(HubModel[GFRRNConfig]):
 
         skips = self._encode(image)
         streams = skips.pop()
-        gate, summaries = None if self.gate is None or self.gate.held_open else self.gate, []
+        gate = None if self.gate is None or self.gate.held_open else self.gate
+        summaries = []
         for level in reversed(self.decoder):
             streams = in_strips(torch.add, streams, skips.pop())
             streams = level(streams, image)

@@ -6,7 +6,7 @@ import torch
 from einops import rearrange
 from torch import Tensor, nn
 
-from ..layers.basic import at_least_float32
+from ..layers.basic import at_least_float32, global_mean
 
 _OPEN_LOGIT = 10.0
 
@@ -31,8 +31,8 @@ class ReflectionGate(nn.Module):
     def summarise(streams: Tensor) -> Tensor:
         """Each channel's mean and deviation: `(2, B, H, W, C)` to `(B, 4C)`."""
         x = at_least_float32(streams)
-        mean = x.mean((2, 3), keepdim=True)
-        deviation = ((x - mean).square().mean((2, 3), keepdim=True) + 1e-8).sqrt()
+        mean = global_mean(x)
+        deviation = (global_mean((x - mean).square()) + 1e-8).sqrt()
         return rearrange(torch.cat([mean, deviation]), "s b 1 1 c -> b (s c)")
 
     def logit(self, summary: Tensor) -> Tensor:

@@ -28,13 +28,14 @@ def _gate(model: nn.Module, recipe: Recipe) -> ReflectionGate | None:
 @contextmanager
 def gate_held_open(model: nn.Module, recipe: Recipe) -> Iterator[None]:
     gate = _gate(model, recipe)
-    if gate is not None:
-        gate.held_open = True
+    if gate is None:
+        yield
+        return
+    gate.held_open = True
     try:
         yield
     finally:
-        if gate is not None:
-            gate.held_open = False
+        gate.held_open = False
 
 
 def refit_gate(model: nn.Module, recipe: Recipe, samples: Dataset[Sample]) -> None:
