@@ -1,5 +1,7 @@
 """Shrinking a picture, and carrying a correction made at that size back to every pixel."""
 
+from functools import partial
+
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -12,7 +14,7 @@ _FLAT_VARIANCE = 1e-3  # in flatter patches the gain stays near 1, so that fine 
 _GAIN_RANGE = (0.0, 3.0)
 
 
-def _resize(x: Tensor, height: int, width: int) -> Tensor:
+def resize(x: Tensor, height: int, width: int) -> Tensor:
     return F.interpolate(x, (height, width), mode="bilinear", antialias=True)
 
 
@@ -23,9 +25,9 @@ def shrink(pixels: np.ndarray, height: int, width: int) -> Tensor:
     for rows in strips(*pixels.shape[:2]):
         strip = pixels[rows]
         x = torch.from_numpy(strip.copy()) if strip.dtype == np.uint8 else to_unit(strip)
-        parts.append(_resize(x[None].permute(0, 3, 1, 2), len(strip), narrow_width))
+        parts.append(resize(x[None].permute(0, 3, 1, 2), len(strip), narrow_width))
     narrow = torch.cat(parts, 2).float()
-    return _resize(narrow / 255 if pixels.dtype == np.uint8 else narrow, height, width)
+    return resize(narrow / 255 if pixels.dtype == np.uint8 else narrow, height, width)
 
 
 def fit_correction(before: Tensor, after: Tensor) -> tuple[Tensor, Tensor]:
@@ -34,9 +36,12 @@ def fit_correction(before: Tensor, after: Tensor) -> tuple[Tensor, Tensor]:
     The gain is the local slope of `after` on `before`, as in a guided filter. It lets the
     full-size picture's own edges place the correction, where an offset alone would leave halos.
     """
+    box = before.new_ones(before.shape[1], 1, _GAIN_WINDOW, _GAIN_WINDOW)
+    total = partial(F.conv2d, weight=box, padding="same", groups=len(box))  # faster than pooling
+    count = total(torch.ones_like(before))
 
     def mean(x: Tensor) -> Tensor:
-        return F.avg_pool2d(x, _GAIN_WINDOW, 1, _GAIN_WINDOW // 2, count_include_pad=False)
+        return total(x) / count
 
     change, level = after - before, mean(before)
     covariance = mean(before * change) - level * mean(change)
@@ -49,7 +54,7 @@ def apply_correction(pixels: np.ndarray, gain: Tensor, offset: Tensor) -> np.nda
     """Enlarge `(1, C, h, w)` maps and apply them to `(H, W, C)` pixels, a strip at a time."""
     height, width, channels = pixels.shape
     maps = torch.cat([gain, offset * white(pixels.dtype)])
-    maps = _resize(maps, min(height, maps.shape[2]), min(width, maps.shape[3]))
+    maps = resize(maps, min(height, maps.shape[2]), min(width, maps.shape[3]))
     maps = maps.contiguous(memory_format=torch.channels_last)
     map_height = maps.shape[2]
     out = np.empty(pixels.shape, pixels.dtype)
