@@ -31,9 +31,26 @@ def test_the_gate_scales_the_correction_and_both_other_layers(bias, share):
     torch.testing.assert_close(tuple(model(PHOTOS)), (PHOTOS.lerp(t, share), share * r, share * n))
 
 
+@pytest.mark.parametrize("allowance", [1e-4, 1e-3, 1])
+def test_a_shut_gate_passes_its_allowance_and_never_more_than_the_correction(allowance):
+    model, photos = small_gfrrn(gate=True, gate_allowance=allowance), PHOTOS[..., :32, :32]
+    model.gate.bias.fill_(-30)
+    passed, whole = (
+        (network(photos).transmission - photos).square().mean((1, 2, 3)).sqrt()
+        for network in (model, reconfigured(model, {"gate": False}))
+    )
+    assert whole.min() > 1e-3
+    torch.testing.assert_close(passed, whole.clamp(max=allowance), atol=0, rtol=1e-3)
+
+
+def test_a_negative_allowance_is_refused():
+    with pytest.raises(ValueError, match="gate_allowance"):
+        rr.gfrrn(gate_allowance=-0.1)
+
+
 def test_a_new_gate_is_open():
     gate = GFRRN(replace(SMALL, gate=True)).gate
-    assert gate(torch.randn(3, len(gate.weight))).min() > 0.9999
+    assert gate(torch.randn(2, len(gate.weight)), PHOTOS).min() > 0.9999
 
 
 def two_classes(count):

@@ -88,6 +88,15 @@ def test_strength(model):
         rr.restore(model, pixels, strength=float("nan"))
 
 
+@pytest.mark.parametrize("channels", [1, 3])
+def test_the_second_look_is_the_mean_with_a_larger_mirrored_pass(channels):
+    pixels = photo(300, 300, channels) / 255
+    first = rr.restore(small_gfrrn(working_size=224), pixels)
+    second = rr.restore(small_gfrrn(working_size=288), pixels[:, ::-1])[:, ::-1]
+    both = rr.restore(small_gfrrn(working_size=224, second_look=True), pixels)
+    assert np.abs(both - (first + second) / 2).mean() < 0.2 * np.abs(first - second).mean() / 2
+
+
 def test_reflection_and_comparison(tmp_path):
     out = rr.restore(
         small_gfrrn(), photo(), reflection=tmp_path / "r.png", comparison=tmp_path / "c.png"
@@ -135,6 +144,12 @@ def test_strips_equal_one_whole_enlargement(size):
     maps = [F.interpolate(x, size, mode="bilinear", antialias=True)[0] for x in (gain, offset)]
     expected = (maps[0] * tensor(pixels) + maps[1]).permute(1, 2, 0)
     np.testing.assert_allclose(apply_correction(pixels, gain, offset), expected, atol=1e-4)
+
+
+def test_the_gain_is_the_slope_up_to_the_borders():
+    before = torch.rand(1, 3, 20, 24, generator=torch.Generator().manual_seed(0))
+    gain, _ = fit_correction(before, 1.5 * before - 0.3)
+    torch.testing.assert_close(gain, torch.full_like(gain, 1.5), atol=0.02, rtol=0)
 
 
 def test_the_transfer_leaves_no_halo_and_keeps_texture():

@@ -12,7 +12,7 @@ import reflectremove as rr
 from reflectremove.layers import Mona
 
 pairs, output = sys.argv[1:]
-model, unified, batches = small_gfrrn(), rr.UnifiedLoss(perceptual=0), []
+model, unified, batches = small_gfrrn(gate=True), rr.UnifiedLoss(perceptual=0), []
 for module in model.modules():
     if isinstance(module, Mona):
         module.dropout.p = 0.2  # resuming must also repeat random draws

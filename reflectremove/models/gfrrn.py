@@ -117,7 +117,7 @@ class GFRRN(HubModel[GFRRNConfig]):
         dim, refine = levels[0].dim, config.head == "refine"
         self.head = PaintingHead(dim) if config.head == "paint" else CorrectingHead(dim, refine)
         decoded_dims = [dim, *(level.dim for level in levels[:-1])]
-        self.gate = ReflectionGate(decoded_dims) if config.gate else None
+        self.gate = ReflectionGate(decoded_dims, config.gate_allowance) if config.gate else None
 
     def _encode(self, image: Tensor) -> list[Tensor]:
         """Both streams at each level, finest first, joined to the backbone's maps."""
@@ -148,8 +148,9 @@ class GFRRN(HubModel[GFRRNConfig]):
                 summaries.append(gate.summarise(streams))
         layers = self.head(streams, x)  # heads take the photo, and give layers, as (B, 3, H, W)
         if gate is not None:
-            share = gate(torch.cat(summaries, 1)).to(x.dtype)
-            layers = x + share * (layers[0] - x), share * layers[1], share * layers[2]
+            correction = layers[0] - x
+            share = gate(torch.cat(summaries, 1), correction).to(x.dtype)
+            layers = x + share * correction, share * layers[1], share * layers[2]
         return Separation(*(layer[..., :height, :width] for layer in layers))
 
     def borrowed_tensors(self) -> tuple[dict[str, Tensor], str | None]:

@@ -35,12 +35,16 @@ class GFRRNConfig:
     colour: Literal["ycbcr", "rgb"] = "ycbcr"  # what the convolutional encoder reads
     head: Literal["paint", "correct", "refine"] = "paint"  # see gfrrn_heads.py
     gate: bool = False  # scale the correction by how likely a reflection is
+    gate_allowance: float = 0.0  # the RMS of correction that even a shut gate lets through
     working_size: int = 384  # `restore` separates a copy with this many pixels, squared
     keep_aspect: bool = True  # False: that copy is a square
+    second_look: bool = False  # `restore` also separates a larger, mirrored copy, and averages
 
     def __post_init__(self) -> None:
         if not 3 <= len(self.levels) <= 5:
             raise ValueError(f"a GFRRN has 3 to 5 levels, got {len(self.levels)}")
+        if not 0 <= self.gate_allowance <= 1:
+            raise ValueError(f"gate_allowance must be from 0 to 1, got {self.gate_allowance}")
 
     @property
     def finest_stride(self) -> int:

@@ -16,14 +16,17 @@ class ReflectionGate(nn.Module):
 
     A network that must also learn to leave clean photos alone removes too little from the rest.
     So the trainer holds this gate open, and fits it afterwards. A new one is open.
+
+    A faint reflection is the hardest to detect, and removing one wrongly does the least harm. So a
+    further `allowance` of the correction, as an RMS in [0, 1] units, passes whatever the odds.
     """
 
     weight: Tensor
     bias: Tensor
 
-    def __init__(self, dims: Sequence[int]) -> None:
+    def __init__(self, dims: Sequence[int], allowance: float = 0.0) -> None:
         super().__init__()
-        self.held_open = False
+        self.allowance, self.held_open = allowance, False
         self.register_buffer("weight", torch.zeros(4 * sum(dims)))
         self.register_buffer("bias", torch.full((1,), _OPEN_LOGIT))
 
@@ -38,6 +41,8 @@ class ReflectionGate(nn.Module):
     def logit(self, summary: Tensor) -> Tensor:
         return (summary * self.weight).sum(-1) + self.bias  # autocast would round a matrix product
 
-    def forward(self, summary: Tensor) -> Tensor:
-        """`(B, features)` to `(B, 1, 1, 1)`."""
-        return self.logit(summary).sigmoid()[:, None, None, None]
+    def forward(self, summary: Tensor, correction: Tensor) -> Tensor:
+        """`(B, features)` and `(B, 3, H, W)` to `(B, 1, 1, 1)`."""
+        size = (at_least_float32(correction).square().mean((1, 2, 3)) + 1e-10).sqrt()
+        share = self.logit(summary).sigmoid() + self.allowance / size
+        return share.clamp(max=1)[:, None, None, None]

@@ -54,7 +54,7 @@ def refit_gate(model: nn.Module, recipe: Recipe, samples: Dataset[Sample]) -> No
     )
     summaries: list[Tensor] = []
     reflects = []
-    watching = gate.register_forward_pre_hook(lambda _, inputs: summaries.extend(inputs))
+    watching = gate.register_forward_pre_hook(lambda _, inputs: summaries.append(inputs[0]))
     with watching, running(model, recipe.precision) as run:
         for blended, clean, _ in batches:
             run(blended)
