@@ -1,6 +1,7 @@
 """What a mean score hides: `python -m benchmarks.quality DATA [MODEL]`, on the data page's layout.
 
-It compares ways of carrying GFRRN's result to full size, bfloat16 with float32, and counts harm.
+It compares ways of carrying GFRRN's result to full size, one look with two, and bfloat16 with
+float32, and counts harm.
 """
 
 import sys
@@ -13,7 +14,7 @@ import torch.nn.functional as F
 import reflectremove as rr
 from reflectremove.inference.runner import running
 from reflectremove.inference.separation import working_size
-from reflectremove.inference.transfer import apply_correction, shrink
+from reflectremove.inference.transfer import apply_correction, fit_correction, shrink
 from reflectremove.training.metrics import score
 from reflectremove.training.pairs import find_pairs, find_photos, read_image
 
@@ -38,6 +39,7 @@ def _results(model: torch.nn.Module, pixels: np.ndarray) -> dict[str, np.ndarray
         "Add the enlarged difference": apply_correction(
             pixels, torch.ones_like(small), clean - small
         ),
+        "Enlarge a gain and an offset": apply_correction(pixels, *fit_correction(small, clean)),
         "`restore`": rr.restore(model, pixels),
         "`restore` in float32": rr.restore(model, pixels, precision="float32"),
     }

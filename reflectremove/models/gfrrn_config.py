@@ -91,8 +91,10 @@ TINY = GFRRNConfig(
     ),
     head="refine",
     gate=True,
+    gate_allowance=0.0075,  # 42.5 dB, or two levels in 255
     working_size=224,
     keep_aspect=False,  # at 224x224 no window is padded, and the backbone is at its own size
+    second_look=True,
 )
 
 SIZES = {"tiny": TINY, "large": LARGE, "dsit": DSIT}
