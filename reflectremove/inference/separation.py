@@ -15,7 +15,7 @@ _SECOND_LOOK_ZOOM = 1.3
 
 
 def working_size(
-    config: GFRRNConfig, height: int, width: int, zoom: float = 1.0
+    config: GFRRNConfig, height: int, width: int, *, zoom: float = 1.0
 ) -> tuple[int, int]:
     """The size that the network sees: about the training area, whatever the picture's."""
     aspect = (
