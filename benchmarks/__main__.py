@@ -4,13 +4,13 @@ import argparse
 
 import torch
 
-from . import doors, layers, peers, photos
+from . import interfaces, layers, peers, photos
 
 GROUPS = {
     "photos": photos.run,
     "grl": peers.run_grl,
     "large": peers.run_large,
-    "doors": doors.run,
+    "interfaces": interfaces.run,
     "layers": layers.run,
 }
 

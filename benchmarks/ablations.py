@@ -14,14 +14,13 @@ import numpy as np
 import torch
 
 import reflectremove as rr
-from reflectremove.training.evaluation import evaluate
-from reflectremove.training.metrics import psnr
-from reflectremove.training.pairs import find_photos
-from reflectremove.training.reflection_data import ReflectionSamples
-from reflectremove.training.starting_point import build_model
+from reflectremove.data.pairs import find_photos
+from reflectremove.data.reflection_samples import ReflectionSamples
+from reflectremove.evaluation.metrics import psnr
+from reflectremove.evaluation.protocols import SET_WEIGHTS, evaluate
+from reflectremove.zoo.building import build_model
 
 from .measure import header, row
-from .quality import SETS
 
 VARIANTS: dict[str, dict[str, Any]] = {
     "All four": {},
@@ -57,7 +56,7 @@ def _blend_psnr(model: torch.nn.Module, data: Path) -> float:
 
 def main(data: Path, seconds: float) -> None:
     header("Ablations", "Variant", "Steps", "Seconds", "Dev PSNR", "Dev SSIM", "Synthetic PSNR")
-    sets = [data / "reflection/test" / name for name in SETS]
+    sets = [data / "reflection/test" / name for name in SET_WEIGHTS]
     for name, changes in VARIANTS.items():
         recipe = rr.Recipe.load(
             "gfrrn_tiny", warmup_steps=20, holdout_share=0, gate_samples=0, **changes
@@ -65,7 +64,7 @@ def main(data: Path, seconds: float) -> None:
         pace = np.median(_train(dataclasses.replace(recipe, steps=_TIMED_STEPS), data)[1])
         recipe = dataclasses.replace(recipe, steps=round(seconds / pace))
         model, times = _train(recipe, data)
-        dev = evaluate(sets, model=model, weights=list(SETS.values()))["average"]
+        dev = evaluate(sets, model=model, weights=list(SET_WEIGHTS.values()))["average"]
         scores = f"{dev['psnr']:.2f}", f"{dev['ssim']:.3f}", f"{_blend_psnr(model, data):.2f}"
         row(name, recipe.steps, round(times.sum()), *scores)
 

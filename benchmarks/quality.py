@@ -12,16 +12,15 @@ import torch
 import torch.nn.functional as F
 
 import reflectremove as rr
+from reflectremove.data.pairs import find_pairs, find_photos, read_image
+from reflectremove.evaluation.metrics import score
+from reflectremove.evaluation.protocols import SET_WEIGHTS
 from reflectremove.inference.runner import running
 from reflectremove.inference.separation import working_size
-from reflectremove.inference.transfer import apply_correction, fit_correction, shrink
-from reflectremove.training.metrics import score
-from reflectremove.training.pairs import find_pairs, find_photos, read_image
+from reflectremove.inference.transfer import apply_correction, fit_correction
+from reflectremove.pictures.resizing import shrink
 
 from .measure import header, row
-
-# The papers' Average494 weights each set by its full size.
-SETS = {"real20": 20, "objects50": 200, "postcard40": 199, "wild55": 55, "nature20": 20}
 
 
 def _score(output: np.ndarray, truth: np.ndarray) -> tuple[float, float]:
@@ -47,15 +46,15 @@ def _results(model: torch.nn.Module, pixels: np.ndarray) -> dict[str, np.ndarray
 
 def main(data: Path, model: torch.nn.Module) -> None:
     scores: dict[str, dict[str, list[tuple[float, float]]]] = {}
-    for name in SETS:
+    for name in SET_WEIGHTS:
         for (source,), target in find_pairs(data / "reflection/test" / name):
             truth = np.asarray(read_image(target))
             for method, output in _results(model, np.asarray(read_image(source))).items():
                 scores.setdefault(method, {}).setdefault(name, []).append(_score(output, truth))
-    header("PSNR / SSIM", "Method", *SETS, "Dev average")
+    header("PSNR / SSIM", "Method", *SET_WEIGHTS, "Dev average")
     for method, by_set in scores.items():
         means = [np.mean(values, 0) for values in by_set.values()]
-        means.append(np.average(means, 0, list(SETS.values())))
+        means.append(np.average(means, 0, list(SET_WEIGHTS.values())))
         row(method, *(f"{psnr:.2f} / {ssim:.3f}" for psnr, ssim in means))
 
     before, after = (

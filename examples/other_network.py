@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 import reflectremove as rr
-from reflectremove.training.evaluation import evaluate, find_sets
+from reflectremove.evaluation.protocols import evaluate, find_sets
 
 SIDE = 128
 

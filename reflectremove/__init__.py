@@ -4,14 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .card import ModelCard as ModelCard
     from .errors import PictureError as PictureError
     from .errors import WeightsError as WeightsError
+    from .hub.card import ModelCard as ModelCard
     from .inference.api import restore as restore
     from .inference.export import export_onnx as export_onnx
-    from .training.labels import unified_label as unified_label
+    from .losses.labels import unified_label as unified_label
+    from .losses.unified import UnifiedLoss as UnifiedLoss
     from .training.loop import train as train
-    from .training.losses import UnifiedLoss as UnifiedLoss
     from .training.recipe import Recipe as Recipe
     from .zoo.factories import gfrrn as gfrrn
     from .zoo.factories import grl as grl
@@ -22,14 +22,14 @@ __version__ = "0.1.0"
 
 # Loaded on first use, so that importing the package, and `--help`, do not import torch.
 _HOMES = {
-    "ModelCard": "card",
+    "ModelCard": "hub.card",
     "PictureError": "errors",
     "WeightsError": "errors",
     "restore": "inference.api",
     "export_onnx": "inference.export",
-    "unified_label": "training.labels",
+    "unified_label": "losses.labels",
     "train": "training.loop",
-    "UnifiedLoss": "training.losses",
+    "UnifiedLoss": "losses.unified",
     "Recipe": "training.recipe",
     "gfrrn": "zoo.factories",
     "grl": "zoo.factories",

@@ -17,7 +17,7 @@ SMALL = GFRRNConfig(
         replace(LEVEL, dim=16, blocks=0, frequency=False, attend_to_prior=False),
         replace(LEVEL, dim=32, heads=2, frequency=False),
     ),
-    head="correct",
+    head="refine",
     working_size=64,
 )
 

@@ -10,9 +10,9 @@ from safetensors.torch import load_file
 
 import reflectremove as rr
 from reflectremove import layers
+from reflectremove._utils.tensors import under
 from reflectremove.inference.separation import working_size
-from reflectremove.tensors import under
-from reflectremove.training.losses import exclusion_loss, gradient_loss
+from reflectremove.losses.unified import exclusion_loss, gradient_loss
 from reflectremove.zoo.gfrrn_checkpoints import convert_layers
 
 FILE = GOLDEN / "gfrrn_release.safetensors"

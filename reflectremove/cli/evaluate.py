@@ -2,11 +2,12 @@
 
 import json
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from typer import Argument, Option
 
-from ..atomic import write_atomically
+from .._utils.atomic import write_atomically
+from .._utils.tasks import Synthesised
 from ..zoo.table import DEFAULT
 from .options import ArchitectureOption, DeviceOption, PrecisionOption
 
@@ -29,7 +30,7 @@ def evaluate(
         Literal["stored", "gfrrn", "grl"], Option(help="Ours, or a paper's.")
     ] = "stored",
     task: Annotated[
-        Literal["denoise", "sr", "jpeg", "demosaic"] | None,
+        Synthesised | None,
         Option(help="How to degrade clean photos. Default: the model's task."),
     ] = None,
     sigma: Annotated[float, Option(min=0, help="The noise, in grey levels.")] = 25,
@@ -45,23 +46,23 @@ def evaluate(
     precision: PrecisionOption = "auto",
 ) -> None:
     """Give PSNR and SSIM for each set, beside the untouched input's."""
-    from ..devices import pick_device
-    from ..training.degradations import Damage
-    from ..training.evaluation import evaluate, find_sets
-    from ..training.starting_point import build_model
+    from .._utils.devices import pick_device
+    from ..data.degradations import Damage
+    from ..evaluation.protocols import evaluate, find_sets
+    from ..zoo.building import build_model
 
     network = None
     if model or not outputs:
         options = {"architecture": architecture} if architecture else {}
         network = build_model(model or DEFAULT, options, weights).to(pick_device(device))
-    config = getattr(network, "config", None)
-    kind = task or getattr(config, "task", None)
+    usage = getattr(network, "usage", None)
+    kind = task or getattr(usage, "task", None)
     damage = Damage(
-        task=kind if kind in ("denoise", "sr", "jpeg", "demosaic") else "paired",
+        task=kind if kind in get_args(Synthesised) else "paired",
         sigma=sigma,
         quality=quality,
-        scale=scale or getattr(config, "scale", 4 if kind == "sr" else 1),
-        channels=1 if grey else getattr(config, "out_channels", 3),
+        scale=scale or getattr(usage, "scale", 4 if kind == "sr" else 1),
+        channels=1 if grey else getattr(usage, "out_channels", 3),
     )
     report = evaluate(
         list(find_sets(sets)),

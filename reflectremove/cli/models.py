@@ -46,7 +46,7 @@ def publish(
     private: Annotated[bool, Option("--private", help="Create private repos.")] = False,
 ) -> None:
     """Publish every shipped model to the Hugging Face Hub, as ACCOUNT/NAME."""
-    from ..hub import CONFIG_FILE, upload
+    from ..hub.transport import CONFIG_FILE, upload
 
     for config in sorted(WEIGHTS.glob(f"*/{CONFIG_FILE}")):
         print(upload(config.parent, f"{account}/{config.parent.name}", private=private, token=None))
@@ -57,6 +57,6 @@ def demo(
     device: DeviceOption = "auto",
 ) -> None:
     """Try the models in a browser, on this computer only."""
-    from ..demo import serve
+    from .demo_page import serve
 
     serve(port, device)

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from ..inference.batch import Job, plan
 from ..zoo.table import DEFAULT
 from .options import (
     ArchitectureOption,
@@ -16,6 +15,7 @@ from .options import (
     PrecisionOption,
     complain,
 )
+from .plan import Job, plan
 
 if TYPE_CHECKING:
     from torch import nn
@@ -62,12 +62,12 @@ def restore(
 
     failed = 0
     if todo:
-        from ..inference.api import check_options, config_of
-        from ..inference.runner import describe
+        from ..inference.api import check_options
+        from ..inference.runner import describe, usage_of
         from ..zoo.loading import from_pretrained
 
         network = from_pretrained(model, device=device, architecture=architecture)
-        check_options(config_of(network), strength, tile, reflection)
+        check_options(usage_of(network), strength, tile, reflection)
         if verbose:
             complain(f"{model}: {describe(network, precision)}")
         options = {

@@ -38,7 +38,8 @@ def train(
 
     from ..training.loop import train
     from ..training.recipe import Recipe
-    from ..training.starting_point import as_saved, build_model
+    from ..training.run_folder import as_saved
+    from ..zoo.building import build_model
 
     given = {
         name: value for name, value in {"model": model, "steps": steps}.items() if value is not None

@@ -1,1 +1,1 @@
-"""Restoring real pictures: files, sizes, tiles and export."""
+"""`restore`: how each kind of network reaches full size; and export."""

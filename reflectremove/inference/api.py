@@ -8,16 +8,17 @@ from typing import Any
 
 from torch import nn
 
-from ..devices import Precision
+from .._utils.atomic import check_replaceable
+from .._utils.devices import Precision
 from ..errors import PictureError
-from ..models import GFRRNConfig, GRLConfig
-from .extras import removed_light, side_by_side
-from .kinds import Source, check_returnable, unpack
-from .picture import Picture
+from ..models.usage import Usage
+from ..pictures.comparison import removed_light, side_by_side
+from ..pictures.picture import Picture
+from ..pictures.sources import Source, check_returnable, unpack
+from ..pictures.writing import check_writable, format_of, write_picture
 from .restoration import restore_picture
-from .runner import running
+from .runner import running, usage_of
 from .separation import remove_reflection
-from .writing import check_writable, format_of, write_picture
 
 Target = str | PathLike[str] | None
 _SMALLEST_TILE = 16
@@ -58,36 +59,33 @@ def restore(
         The path of `output` if one is given. Otherwise the result, of the same kind as `image`;
         a path gives a PIL image.
     """
-    config = config_of(model)
-    scale = config.scale if isinstance(config, GRLConfig) else 1
-    check_options(config, strength, tile, wants_reflection=reflection is not None)
+    usage = usage_of(model)
+    check_options(usage, strength, tile, wants_reflection=reflection is not None)
     targets = {"output": output, "reflection": reflection, "comparison": comparison}
     paths = {role: Path(target) for role, target in targets.items() if target is not None}
     _check_paths(list(paths.values()), overwrite)
 
     pictures, rebuild = unpack(image, strip_metadata)
     views = [pictures] if right is None else [pictures, unpack(right, strip_metadata)[0]]
-    if len(views[-1]) != len(pictures) or (right is not None and isinstance(config, GFRRNConfig)):
+    if len(views[-1]) != len(pictures) or (right is not None and usage.working_size):
         raise PictureError("`right` needs a dual-pixel model, and as many pictures as `image`")
     if paths and len(pictures) > 1:
         raise PictureError(f"a batch of {len(pictures)} cannot be written to one file")
     formats = {role: _format(path, image, pictures[0]) for role, path in paths.items()}
     for role in paths.keys() - {"comparison"}:
-        check_writable(pictures[0], scale, paths[role], formats[role])
+        check_writable(pictures[0], usage.scale, paths[role], formats[role])
     if output is None:
-        check_returnable(
-            image, pictures[0], isinstance(config, GRLConfig) and config.task == "demosaic"
-        )
+        check_returnable(image, pictures[0], usage.task == "demosaic")
 
     results = []
     with running(model, precision) as run:
         for picture, *others in zip(*views, strict=True):
-            if isinstance(config, GRLConfig):
+            if not usage.working_size:
                 report = progress or (lambda _: None)
-                result = restore_picture(run, config, [picture, *others], strength, tile, report)
+                result = restore_picture(run, usage, [picture, *others], strength, tile, report)
             else:
                 result = replace(
-                    picture, colour=remove_reflection(run, config, picture.colour, strength)
+                    picture, colour=remove_reflection(run, usage, picture.colour, strength)
                 )
             results.append(result)
 
@@ -95,7 +93,7 @@ def restore(
     for role, make in (("reflection", removed_light), ("comparison", side_by_side)):
         if role in paths:
             write_picture(make(pictures[0], results[0]), paths[role], formats[role])
-    if progress and isinstance(config, GFRRNConfig):
+    if progress and usage.working_size:
         progress(1.0)
     if output is None:
         return rebuild(results)
@@ -103,21 +101,12 @@ def restore(
     return paths["output"]
 
 
-def config_of(model: nn.Module) -> GFRRNConfig | GRLConfig:
-    config = getattr(model, "config", None)
-    if not isinstance(config, GFRRNConfig | GRLConfig):
-        raise TypeError(f"expected a GFRRN or a GRL as the model, got {type(model).__name__}")
-    return config
-
-
-def check_options(
-    config: GFRRNConfig | GRLConfig, strength: float, tile: int | None, wants_reflection: bool
-) -> None:
+def check_options(usage: Usage, strength: float, tile: int | None, wants_reflection: bool) -> None:
     if not 0 <= strength <= 1:
         raise ValueError(f"strength must be from 0 to 1, got {strength}")
     if tile is not None and tile < _SMALLEST_TILE:
         raise ValueError(f"tile must be at least {_SMALLEST_TILE}, got {tile}")
-    if wants_reflection and isinstance(config, GRLConfig):
+    if wants_reflection and not usage.working_size:
         raise ValueError("only a GFRRN separates a reflection")
 
 
@@ -126,8 +115,7 @@ def _check_paths(paths: list[Path], overwrite: bool) -> None:
         raise ValueError("output, reflection and comparison must be different files")
     for path in paths:
         format_of(path)
-        if path.exists() and not overwrite:
-            raise FileExistsError(f"{path} exists; pass overwrite=True to replace it")
+        check_replaceable(path, overwrite)
 
 
 def _format(path: Path, image: Source, picture: Picture) -> str:

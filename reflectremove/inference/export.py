@@ -7,10 +7,10 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from ..atomic import write_atomically
+from .._utils.atomic import check_replaceable, write_atomically
 from ..errors import needs_extra
-from ..models import GFRRNConfig, Separation
-from .api import config_of
+from ..models import Separation
+from .runner import usage_of
 
 
 def export_onnx(
@@ -24,20 +24,15 @@ def export_onnx(
     with needs_extra("export"):
         import onnxscript  # noqa: F401
 
-    config, path = config_of(model), Path(path)
-    if path.exists() and not overwrite:
-        raise FileExistsError(f"{path} exists; ask to overwrite it")
+    usage, path = usage_of(model), Path(path)
+    check_replaceable(path, overwrite)
     if min(size) < 1:
         raise ValueError(f"the size must be at least 1x1, got {size}")
-    channels, names = (
-        (3, Separation._fields)
-        if isinstance(config, GFRRNConfig)
-        else (config.in_channels, ("restored",))
-    )
+    names = Separation._fields if usage.task == "reflection" else ("restored",)
     with torch.no_grad():
         program = torch.onnx.export(
             copy.deepcopy(model).to("cpu", torch.float32).eval(),
-            (torch.zeros(1, channels, *size),),
+            (torch.zeros(1, usage.in_channels, *size),),
             input_names=["image"],
             output_names=list(names),
             dynamo=True,

@@ -1,4 +1,4 @@
-"""Running GRL on a picture of any size, with its task's preparation."""
+"""Running a network in tiles on a picture of any size, with its task's preparation."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -6,28 +6,28 @@ from dataclasses import replace
 import numpy as np
 import torch
 import torch.nn.functional as F
-from PIL import Image
 from torch import Tensor
 
 from ..errors import PictureError
-from ..models import GRLConfig
+from ..models.usage import Usage
+from ..pictures.picture import Picture, check_size, to_unit
+from ..pictures.resizing import enlarge
 from .mosaic import interpolate_mosaic, mosaic
-from .picture import Picture, check_size, convert, to_unit
 from .runner import Runner
 from .tiles import run_tiled, spans
 
 
 def restore_picture(
     run: Runner,
-    config: GRLConfig,
+    usage: Usage,
     views: list[Picture],
     strength: float,
     tile: int | None,
     progress: Callable[[float], None],
 ) -> Picture:
     """Restore one picture, or the left and right views of a dual-pixel one."""
-    picture, scale = views[0], config.scale
-    if len(views) != (2 if config.task == "defocus_dual" else 1):
+    picture, scale = views[0], usage.scale
+    if len(views) != (2 if usage.task == "defocus_dual" else 1):
         raise PictureError("dual-pixel models, and only those, take a second view as `right`")
     if views[-1].colour.shape != picture.colour.shape:
         raise PictureError(
@@ -35,23 +35,23 @@ def restore_picture(
         )
     height, width = picture.size
     check_size(height * scale, width * scale, "the result")
-    channels = 3 if config.task == "demosaic" else picture.colour.shape[2]
+    channels = 3 if usage.task == "demosaic" else picture.colour.shape[2]
 
     def restore_tile(rows: slice, columns: slice) -> Tensor:
         tiles = [to_unit(view.colour[rows, columns]).permute(2, 0, 1)[None] for view in views]
-        if config.task == "demosaic":
+        if usage.task == "demosaic":
             tiles = [interpolate_mosaic(tiles[0] if tiles[0].shape[1] == 1 else mosaic(tiles[0]))]
-        out = _run_on_channels(run, config, tiles)
+        out = _run_on_channels(run, usage, tiles)
         if strength != 1:
             before = F.interpolate(tiles[0], scale_factor=scale, mode="bicubic")
             out = torch.lerp(before, out, strength)
         return out[0].permute(1, 2, 0)
 
     out = np.empty((height * scale, width * scale, channels), picture.colour.dtype)
-    tile, unit = tile or config.tile, config.padding_unit
+    tile, unit = tile or usage.tile, usage.multiple
     while True:
         try:
-            rows, columns = (spans(side, tile, config.tile_margin, unit) for side in picture.size)
+            rows, columns = (spans(side, tile, usage.tile_margin, unit) for side in picture.size)
             run_tiled(restore_tile, out, rows, columns, progress)
             break
         except torch.OutOfMemoryError:
@@ -66,20 +66,9 @@ def restore_picture(
     return replace(picture, colour=out, alpha=alpha, metadata=metadata, half_chroma=False)
 
 
-def _run_on_channels(run: Runner, config: GRLConfig, views: list[Tensor]) -> Tensor:
+def _run_on_channels(run: Runner, usage: Usage, views: list[Tensor]) -> Tensor:
     """A grey network takes colour one channel at a time; a colour network takes grey thrice."""
-    if config.in_channels == 1:
+    if usage.in_channels == 1:
         return torch.cat([run(channel) for channel in views[0].split(1, 1)], 1)
     out = run(torch.cat([view.expand(-1, 3, -1, -1) for view in views], 1))
     return out.mean(1, keepdim=True) if views[0].shape[1] == 1 else out
-
-
-def enlarge(plane: np.ndarray, scale: int) -> np.ndarray:
-    """Enlarge `(H, W, 1)` bilinearly."""
-    if scale == 1:
-        return plane
-    size = (plane.shape[1] * scale, plane.shape[0] * scale)
-    image = Image.fromarray(convert(plane, np.float32)[..., 0]).resize(
-        size, Image.Resampling.BILINEAR
-    )
-    return convert(np.array(image)[..., None], plane.dtype.type)

@@ -5,10 +5,10 @@ from contextlib import contextmanager
 
 import torch
 from torch import Tensor, nn
-from torch.nn.attention import SDPBackend
 
-from ..devices import pick_precision
+from .._utils.devices import pick_precision
 from ..errors import PictureError
+from ..models.usage import Usage
 
 Runner = Callable[[Tensor], Tensor]
 
@@ -55,7 +55,11 @@ def describe(model: nn.Module, precision: str) -> str:
     """The device, precision and attention kernel that `running` uses."""
     device = next(model.parameters()).device
     dtype = pick_precision(device, precision)
-    q = torch.zeros(1, 1, 64, 32, device=device, dtype=dtype)
-    with torch.inference_mode():  # ask torch about a typical biased window
-        kernel = SDPBackend(torch._fused_sdp_choice(q, q, q, q.new_zeros(1, 1, 64, 64)))
-    return f"{device}, {str(dtype).removeprefix('torch.')}, {kernel.name.lower().replace('_', ' ')}"
+    kernel = "fused attention" if device.type in ("cpu", "cuda") else "torch's choice of attention"
+    return f"{device}, {str(dtype).removeprefix('torch.')}, {kernel}"
+
+
+def usage_of(model: nn.Module) -> Usage:
+    if not isinstance(usage := getattr(model, "usage", None), Usage):
+        raise TypeError(f"expected a GFRRN or a GRL as the model, got {type(model).__name__}")
+    return usage

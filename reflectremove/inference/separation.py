@@ -5,23 +5,22 @@ import math
 import numpy as np
 from torch import Tensor
 
-from ..models import GFRRNConfig
+from ..models.usage import Usage
+from ..pictures.resizing import resize, shrink
 from .runner import Runner
-from .transfer import apply_correction, fit_correction, resize, shrink
+from .transfer import apply_correction, fit_correction
 
 _SIDE_UNIT = 32
 _WIDEST_ASPECT = 4
 _SECOND_LOOK_ZOOM = 1.3
 
 
-def working_size(
-    config: GFRRNConfig, height: int, width: int, *, zoom: float = 1.0
-) -> tuple[int, int]:
+def working_size(usage: Usage, height: int, width: int, *, zoom: float = 1.0) -> tuple[int, int]:
     """The size that the network sees: about the training area, whatever the picture's."""
     aspect = (
-        min(max(width / height, 1 / _WIDEST_ASPECT), _WIDEST_ASPECT) if config.keep_aspect else 1
+        min(max(width / height, 1 / _WIDEST_ASPECT), _WIDEST_ASPECT) if usage.keep_aspect else 1
     )
-    units, root = zoom * config.working_size / _SIDE_UNIT, math.sqrt(aspect)
+    units, root = zoom * usage.working_size / _SIDE_UNIT, math.sqrt(aspect)
     return max(round(units / root), 1) * _SIDE_UNIT, max(round(units * root), 1) * _SIDE_UNIT
 
 
@@ -32,13 +31,11 @@ def _correction(run: Runner, small: Tensor) -> tuple[Tensor, Tensor]:
     return fit_correction(small, clean)
 
 
-def remove_reflection(
-    run: Runner, config: GFRRNConfig, pixels: np.ndarray, strength: float
-) -> np.ndarray:
+def remove_reflection(run: Runner, usage: Usage, pixels: np.ndarray, strength: float) -> np.ndarray:
     """Separate a small copy of `(H, W, 1 or 3)` pixels, and correct the original to match."""
-    gain, offset = _correction(run, shrink(pixels, *working_size(config, *pixels.shape[:2])))
-    if config.second_look:  # the network errs differently on it, so the errors partly cancel
-        size = working_size(config, *pixels.shape[:2], zoom=_SECOND_LOOK_ZOOM)
+    gain, offset = _correction(run, shrink(pixels, *working_size(usage, *pixels.shape[:2])))
+    if usage.second_look:  # the network errs differently on it, so the errors partly cancel
+        size = working_size(usage, *pixels.shape[:2], zoom=_SECOND_LOOK_ZOOM)
         mirrored = _correction(run, shrink(pixels, *size).flip(-1))
         gain, offset = (
             (resize(first, *size) + second.flip(-1)) / 2

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .picture import store, white
+from ..pictures.picture import store, white
 
 
 class Span(NamedTuple):

@@ -1,4 +1,4 @@
-"""Shrinking a picture, and carrying a correction made at that size back to every pixel."""
+"""Carrying a correction made at a small size back to every pixel."""
 
 from functools import partial
 
@@ -7,27 +7,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .picture import store, strips, to_unit, white
+from ..pictures.picture import store, strips, white
+from ..pictures.resizing import resize
 
 _GAIN_WINDOW = 5
 _FLAT_VARIANCE = 1e-3  # in flatter patches the gain stays near 1, so that fine texture survives
 _GAIN_RANGE = (0.0, 3.0)
-
-
-def resize(x: Tensor, height: int, width: int) -> Tensor:
-    return F.interpolate(x, (height, width), mode="bilinear", antialias=True)
-
-
-def shrink(pixels: np.ndarray, height: int, width: int) -> Tensor:
-    """Resize `(H, W, C)` pixels to `(1, C, height, width)` floats, never holding all as floats."""
-    narrow_width = min(width, pixels.shape[1])
-    parts = []
-    for rows in strips(*pixels.shape[:2]):
-        strip = pixels[rows]
-        x = torch.from_numpy(strip.copy()) if strip.dtype == np.uint8 else to_unit(strip)
-        parts.append(resize(x[None].permute(0, 3, 1, 2), len(strip), narrow_width))
-    narrow = torch.cat(parts, 2).float()
-    return resize(narrow / 255 if pixels.dtype == np.uint8 else narrow, height, width)
 
 
 def fit_correction(before: Tensor, after: Tensor) -> tuple[Tensor, Tensor]:

@@ -5,14 +5,17 @@ from .agent_attention import DynamicAgentAttention, LayerwiseDynamicAgentAttenti
 from .attention import attention
 from .dual_stream import DualStreamBlock
 from .fmim import GaussianFMiM
-from .mona import Mona, add_mona
+from .layout import ChannelsFirst
+from .mona import Mona
 from .mugi import MuGIBlock
 from .stripe_attention import AnchoredStripeAttention, MixedAttention
+from .timm_adapters import add_mona
 from .window_attention import WindowAttention
 from .window_importance import WindowImportanceEstimator
 
 __all__ = [
     "AnchoredStripeAttention",
+    "ChannelsFirst",
     "DualStreamBlock",
     "DynamicAgentAttention",
     "GaussianAFLB",

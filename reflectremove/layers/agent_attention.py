@@ -7,10 +7,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ._maps import Linear, bottleneck, check_choice, conv, convolve, init_linears, small_normal
+from ._windows import Size, WindowLayer, Windows
 from .attention import attention, check_heads, join_heads, split_heads
-from .basic import Conv, Linear, bottleneck, init_linears, small_normal
 from .window_importance import WindowImportanceEstimator, init_conv
-from .windows import Size, WindowLayer, Windows
 
 Weighting = Literal["dynamic", "score", "none"]
 
@@ -40,7 +40,8 @@ class DynamicAgentAttention(WindowLayer):
         min_agents: int = 25,
         weighting: Weighting = "dynamic",
     ) -> None:
-        super().__init__(window, self.stream_count)
+        super().__init__(dim, window, self.stream_count)
+        check_choice("weighting", weighting, Weighting)
         check_heads(dim, heads)
         side = math.isqrt(agents)
         if agents < 1 or side * side != agents:
@@ -49,7 +50,7 @@ class DynamicAgentAttention(WindowLayer):
         area = self.window[0] * self.window[1]
         self.qkv = Linear(dim, 3 * dim)
         self.proj = Linear(dim, dim)
-        self.local = Conv(dim, dim, groups=dim)
+        self.local = conv(dim, dim, groups=dim)
         self.window_importance = (
             WindowImportanceEstimator(dim, window) if weighting != "none" else None
         )
@@ -71,7 +72,8 @@ class DynamicAgentAttention(WindowLayer):
         gather_bias: Tensor = self.gather_bias
         spread_bias: Tensor = self.spread_bias
         if self.window_importance is not None:
-            weight = self.window_importance.score_windows(q_map).mean(1, keepdim=True)
+            weight = self.window_importance(q_map.flatten(0, 1)).view(-1, self.streams, 1)
+            weight = weight.mean(1, keepdim=True)
             if self.agent_importance is not None:
                 share = self.agent_importance(agents).sigmoid()  # (windows, agents, 1)
                 total = self.min_agents + (self.agents - self.min_agents) * weight
@@ -83,7 +85,7 @@ class DynamicAgentAttention(WindowLayer):
 
         q, k, v, agents = (split_heads(x, self.heads) for x in (q, k, v, agents))
         out = attention(q, agents, attention(agents, k, v, gather_bias), spread_bias)
-        return join_heads(out) + self.local(v_map).flatten(1, 3)
+        return join_heads(out) + convolve(self.local, v_map).flatten(1, 3)
 
 
 class LayerwiseDynamicAgentAttention(DynamicAgentAttention):

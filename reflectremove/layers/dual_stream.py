@@ -5,12 +5,11 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
+from ._maps import add_scaled, check_choice, check_maps
+from ._windows import Size, WindowLayer
 from .agent_attention import DynamicAgentAttention, LayerwiseDynamicAgentAttention, Weighting
-from .basic import linear
-from .mugi import DualStreamLocalityBlock, add_scaled
-from .strips import in_strips
+from .mugi import DualStreamLocalityBlock
 from .window_attention import WindowAttention
-from .windows import Size, WindowLayer, Windows, as_size, check_maps
 
 AttentionKind = Literal["window", "agent", "scored_agent", "dynamic_agent"]
 _WEIGHTINGS: dict[str, Weighting] = {
@@ -37,7 +36,7 @@ class DualStreamBlock(nn.Module):
         min_agents: int = 25,
     ) -> None:
         super().__init__()
-        self.window = as_size(window)
+        check_choice("attention", attention, AttentionKind)
         self.norm = nn.LayerNorm(dim)
         self.within: WindowLayer
         self.across: WindowLayer
@@ -54,16 +53,7 @@ class DualStreamBlock(nn.Module):
         self.locality_scale = nn.Parameter(torch.zeros(dim))
 
     def forward(self, x: Tensor) -> Tensor:
-        check_maps(x, streams=2)
-        return self.locality(in_strips(self._attend, x, unit=self.window[0]), self.locality_scale)
-
-    def _attend(self, x: Tensor) -> Tensor:
-        windows = Windows(x, self.window)
-        both = windows.split(self.norm(x))  # (windows, 2 * tokens, C)
-        each = both.reshape(-1, both.shape[1] // 2, both.shape[2])
-        within = self.within.attend(each, windows).reshape(both.shape)
-        # The sum of two output projections is one wider projection.
-        weight = torch.cat([self.within.proj.weight, self.across.proj.weight], 1)
-        bias = self.within.proj.bias + self.across.proj.bias
-        attended = linear(torch.cat([within, self.across.attend(both, windows)], -1), weight, bias)
-        return add_scaled(x, windows.merge(attended), self.attention_scale)
+        check_maps(x, len(self.attention_scale), streams=2)
+        normed = self.norm(x)
+        attended = self.within(normed.flatten(0, 1)).unflatten(0, (2, -1)) + self.across(normed)
+        return self.locality(add_scaled(x, attended, self.attention_scale), self.locality_scale)

@@ -6,8 +6,15 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-from .basic import Conv, at_least_float32, bottleneck, resize
-from .strips import in_strips
+from ._maps import (
+    at_least_float32,
+    bottleneck,
+    check_choice,
+    check_maps,
+    conv,
+    convolve,
+    resize_maps,
+)
 
 Mask = Literal["gaussian", "hard"]
 
@@ -21,26 +28,24 @@ class GaussianFMiM(nn.Module):
 
     def __init__(self, dim: int, mask: Mask = "gaussian") -> None:
         super().__init__()
+        check_choice("mask", mask, Mask)
         self.mask = mask
-        self.embed = Conv(3, dim, bias=False)
+        self.embed = conv(3, dim, bias=False)
         self.cutoff = bottleneck(dim, 8, 2, bias=False)
         if mask == "hard":
             self.cutoff[1] = nn.GELU()
             self.cutoff.requires_grad_(False)  # the box passes no gradient to its size
 
     def forward(self, image: Tensor, size: tuple[int, ...] | None = None) -> tuple[Tensor, Tensor]:
-        image = image if size in (None, image.shape[1:3]) else resize(image, size or ())
-        x = self.embed(image)
+        check_maps(image, 3)
+        x = convolve(self.embed, image if size is None else resize_maps(image, size))
         cutoff = at_least_float32(self.cutoff(x.mean((1, 2))).sigmoid())  # (B, 2): down, across
         with torch.autocast(x.device.type, enabled=False):
             vertical = self._low_pass(cutoff[:, :1], x.shape[1])
             horizontal = self._low_pass(cutoff[:, 1:], x.shape[2])
             low = (vertical @ at_least_float32(x).flatten(2)).view(x.shape)
-            low = in_strips(
-                lambda rows: torch.einsum("bvw,bhwc->bhvc", horizontal, rows).contiguous(), low
-            )
-            high = in_strips(lambda x, low: (x - low).abs().to(x.dtype), x, low)
-            return in_strips(lambda rows: rows.abs().to(x.dtype), low), high
+            low = horizontal[:, None] @ low
+            return low.abs().to(x.dtype), (x - low).abs().to(x.dtype)
 
     def _low_pass(self, cutoff: Tensor, side: int) -> Tensor:
         """The `(B, side, side)` circulant matrix that equals FFT, mask, inverse FFT on one axis.

@@ -3,19 +3,13 @@
 import torch
 from torch import Tensor, nn
 
-from .basic import Conv, Linear, global_mean
-from .strips import in_strips
+from ._maps import Linear, add_scaled, check_maps, conv, convolve, global_mean
 
 
 def mutual_gate(x: Tensor) -> Tensor:
     """Multiply half of each stream's channels by the other half of the other stream's."""
     values, gates = x.chunk(2, -1)
     return values * (gates.flip(0) if len(x) > 1 else gates)
-
-
-def add_scaled(x: Tensor, branch: Tensor, scale: Tensor) -> Tensor:
-    """`x + scale * branch` in one pass, in the dtype of `x`."""
-    return torch.addcmul(x, branch, scale.to(x.dtype))
 
 
 class DualStreamLocalityBlock(nn.Module):
@@ -28,16 +22,13 @@ class DualStreamLocalityBlock(nn.Module):
         super().__init__()
         self.norm = nn.LayerNorm(dim, eps=1e-6)
         self.expand = Linear(dim, 2 * dim)
-        self.local = Conv(2 * dim, 2 * dim, groups=2 * dim)
+        self.local = conv(2 * dim, 2 * dim, groups=2 * dim)
         self.channel_gate = Linear(dim, dim)
         self.proj = Linear(dim, dim)
 
     def forward(self, x: Tensor, scale: Tensor) -> Tensor:
-        gated = in_strips(lambda x: mutual_gate(self.local(self.expand(self.norm(x)))), x, halo=1)
-        weights = self.channel_gate(global_mean(gated))
-        return in_strips(
-            lambda x, y: add_scaled(x, self.proj(y * weights), scale), x, gated, spare=gated
-        )
+        gated = mutual_gate(convolve(self.local, self.expand(self.norm(x))))
+        return add_scaled(x, self.proj(gated * self.channel_gate(global_mean(gated))), scale)
 
 
 class MuGIBlock(nn.Module):
@@ -57,9 +48,7 @@ class MuGIBlock(nn.Module):
         self.gate_scale = nn.Parameter(torch.zeros(dim))
 
     def forward(self, x: Tensor) -> Tensor:
+        check_maps(x, len(self.gate_scale), len(self.stream_scales))
         scales = torch.stack(list(self.stream_scales))[:, None, None, None]
         x = self.locality(x, scales)
-        return in_strips(self._mix_channels, x, spare=x)
-
-    def _mix_channels(self, x: Tensor) -> Tensor:
         return add_scaled(x, self.proj(mutual_gate(self.expand(self.norm(x)))), self.gate_scale)

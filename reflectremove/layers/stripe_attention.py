@@ -4,10 +4,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ._cosine_attention import CosineAttention, unit_heads
+from ._maps import Linear, channels_first, channels_last, check_maps, init_linears
+from ._windows import Size, Windows, as_size, fit
 from .attention import check_heads
-from .basic import Linear, channels_first, channels_last, init_linears, linear
-from .cosine_attention import CosineAttention, unit_heads
-from .windows import Size, Windows, as_size, check_maps
 
 
 class _AnchoredAttention(nn.Module):
@@ -26,22 +26,21 @@ class _AnchoredAttention(nn.Module):
         self.gather = CosineAttention(heads)
         self.spread = CosineAttention(heads)
 
-    def forward(self, x: Tensor, qkv_weight: Tensor, qkv_bias: Tensor) -> Tensor:
+    def forward(self, x: Tensor, qkv: Tensor) -> Tensor:
         stripes = Windows(x, self.stripe, self.shift)
         pooled = channels_last(F.avg_pool2d(channels_first(x), self.factor, ceil_mode=True), x)
         cell = (self.stripe[0] // self.factor, self.stripe[1] // self.factor)
         cells = Windows(pooled, cell, self.shift)
         anchors = unit_heads(self.anchor(cells.split(pooled)), self.heads)
-        q, k, v = _project(stripes.split(x), qkv_weight, qkv_bias, self.heads)
+        q, k, v = _split_qkv(qkv, stripes, self.heads)
         summaries = self.gather(anchors, k, v, cells, stripes)
         return stripes.merge(self.spread(q, anchors, summaries, stripes, cells))
 
 
-def _project(tokens: Tensor, weight: Tensor, bias: Tensor, heads: int) -> tuple[Tensor, ...]:
-    """Unit queries, unit keys and values; three small products spare one large allocation."""
-    (wq, wk, wv), (bq, bk, bv) = weight.chunk(3), bias.chunk(3)
-    q = unit_heads(linear(tokens, wq, bq), heads)
-    return q, unit_heads(linear(tokens, wk, bk), heads), linear(tokens, wv, bv)
+def _split_qkv(qkv: Tensor, windows: Windows, heads: int) -> tuple[Tensor, ...]:
+    """Unit queries, unit keys and values, in windows."""
+    q, k, v = qkv.chunk(3, -1)
+    return *(unit_heads(windows.split(x), heads) for x in (q, k)), windows.split(v)
 
 
 class AnchoredStripeAttention(nn.Module):
@@ -63,14 +62,16 @@ class AnchoredStripeAttention(nn.Module):
         shift: bool = False,
     ) -> None:
         super().__init__()
+        self.dim = dim
         self.qkv = Linear(dim, 3 * dim)
         self.stripes = _AnchoredAttention(dim, dim, heads, as_size(window), anchor_factor, shift)
         self.proj = Linear(dim, dim)
         init_linears(self)
 
     def forward(self, x: Tensor) -> Tensor:
-        check_maps(x)
-        return self.proj(self.stripes(x, self.qkv.weight, self.qkv.bias))
+        check_maps(x, self.dim)
+        qkv = self.qkv(fit(x, *Windows(x, self.stripes.stripe).padded))
+        return self.proj(self.stripes(x, qkv))
 
 
 class MixedAttention(nn.Module):
@@ -92,7 +93,8 @@ class MixedAttention(nn.Module):
     ) -> None:
         super().__init__()
         check_heads(dim, 2 * heads)
-        self.heads, self.window, self.shift_window = heads, as_size(window), shift_window
+        self.dim, self.heads, self.window = dim, heads, as_size(window)
+        self.shift_window = shift_window
         self.qkv = Linear(dim, 3 * dim)  # window q, k, v, then stripe q, k, v
         self.windows = CosineAttention(heads)
         self.stripes = _AnchoredAttention(
@@ -102,12 +104,9 @@ class MixedAttention(nn.Module):
         init_linears(self)
 
     def forward(self, x: Tensor) -> Tensor:
-        check_maps(x)
-        weights, biases = self.qkv.weight.chunk(2), self.qkv.bias.chunk(2)
-        near = self._attend_in_windows(x, weights[0], biases[0])
-        return self.proj(torch.cat([near, self.stripes(x, weights[1], biases[1])], -1))
-
-    def _attend_in_windows(self, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        check_maps(x, self.dim)
         windows = Windows(x, self.window, self.shift_window)
-        q, k, v = _project(windows.split(x), weight, bias, self.heads)
-        return windows.merge(self.windows(q, k, v, windows, windows))
+        size = map(torch.sym_max, windows.padded, Windows(x, self.stripes.stripe).padded)
+        near, far = self.qkv(fit(x, *size)).chunk(2, -1)
+        near = windows.merge(self.windows(*_split_qkv(near, windows, self.heads), windows, windows))
+        return self.proj(torch.cat([near, self.stripes(x, far)], -1))

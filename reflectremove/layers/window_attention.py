@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
+from ._maps import Linear, init_linears, small_normal
+from ._windows import Size, WindowLayer, Windows, window_attention
 from .attention import check_heads, join_heads, split_heads
-from .basic import Linear, init_linears, small_normal
-from .windows import Size, WindowLayer, Windows, window_attention
 
 
 class WindowAttention(WindowLayer):
@@ -26,7 +26,7 @@ class WindowAttention(WindowLayer):
         shift: bool = False,
         streams: int = 1,
     ) -> None:
-        super().__init__(window, streams, shift)
+        super().__init__(dim, window, streams, shift)
         check_heads(dim, heads)
         self.heads = heads
         self.qkv = Linear(dim, 3 * dim)

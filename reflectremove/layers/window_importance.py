@@ -2,8 +2,8 @@
 
 from torch import Tensor, nn
 
-from .basic import Conv, Linear, init_linears
-from .windows import Size, Windows, as_size, check_maps
+from ._maps import Linear, check_maps, conv, convolve, init_linears
+from ._windows import Size, Windows, as_size
 
 
 class WindowImportanceEstimator(nn.Module):
@@ -12,21 +12,18 @@ class WindowImportanceEstimator(nn.Module):
     def __init__(self, dim: int, window: int | Size = 12) -> None:
         super().__init__()
         hidden = max(dim // 8, 1)
-        self.window = as_size(window)
-        self.conv = Conv(dim, hidden)
+        self.dim, self.window = dim, as_size(window)
+        self.conv = conv(dim, hidden)
         self.score = Linear(hidden, 1)
         init_linears(self)
         init_conv(self.conv)
 
     def forward(self, x: Tensor) -> Tensor:
-        check_maps(x)
+        check_maps(x, self.dim)
         windows = Windows(x, self.window)
-        scores = self.score_windows(windows.split(x).unflatten(1, self.window))
-        return scores.view(windows.grid[2], windows.grid[4], -1).permute(2, 0, 1)
-
-    def score_windows(self, windows: Tensor) -> Tensor:
-        """`(..., window height, window width, C)` to `(..., 1)`."""
-        return self.score(self.conv(windows).relu().mean((-3, -2))).sigmoid()
+        maps = convolve(self.conv, windows.split(x).unflatten(1, self.window))
+        scores = self.score(maps.relu().mean((1, 2))).sigmoid()
+        return scores.view(windows.rows, windows.columns, -1).permute(2, 0, 1)
 
 
 def init_conv(conv: nn.Conv2d) -> None:

@@ -1,9 +1,9 @@
 """The networks, each built from one frozen config."""
 
-from .gfrrn import GFRRN, Separation
-from .gfrrn_config import GFRRNConfig, Level
-from .grl import GRL
-from .grl_config import GRLConfig
-from .swin import SwinConfig
+from .backbones.swin import SwinConfig
+from .gfrrn.config import GFRRNConfig, Level
+from .gfrrn.network import GFRRN, Separation
+from .grl.config import GRLConfig
+from .grl.network import GRL
 
 __all__ = ["GFRRN", "GRL", "GFRRNConfig", "GRLConfig", "Level", "Separation", "SwinConfig"]

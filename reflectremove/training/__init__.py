@@ -1,1 +1,1 @@
-"""Labels, losses, data, the training loop and scores."""
+"""The recipe, the loop, its state and the run's folder."""

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
-from ..hub import HubModel
+from ..hub.model import HubModel
 from ..layers import DualStreamBlock, DynamicAgentAttention
 from .recipe import Recipe
 

@@ -9,11 +9,11 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset
 
+from ..data.pairs import Sample
+from ..data.reflection_samples import ReflectionSamples
 from ..inference.runner import running
-from ..models.gfrrn_gate import ReflectionGate
-from .pairs import Sample
+from ..models.gfrrn.gate import ReflectionGate
 from .recipe import Recipe
-from .reflection_data import ReflectionSamples
 
 _INERTIA = 60.0  # the old weights count as evidence, so that a few samples move them little
 _BIAS_INERTIA = 0.1
@@ -54,7 +54,7 @@ def refit_gate(model: nn.Module, recipe: Recipe, samples: Dataset[Sample]) -> No
     )
     summaries: list[Tensor] = []
     reflects = []
-    watching = gate.register_forward_pre_hook(lambda _, inputs: summaries.append(inputs[0]))
+    watching = gate.register_forward_pre_hook(lambda _, x: summaries.append(gate.summarise(x[2])))
     with watching, running(model, recipe.precision) as run:
         for blended, clean, _ in batches:
             run(blended)

@@ -11,15 +11,14 @@ from rich.progress import MofNCompleteColumn, Progress, TextColumn
 from torch import Tensor, nn
 from torch.utils.data import DataLoader
 
-from ..devices import pick_device, pick_precision
+from .._utils.devices import pick_device, pick_precision
 from ..errors import needs_extra
 from .blocks import tuned_blocks
 from .gate import gate_held_open, refit_gate
 from .recipe import Recipe
-from .report import RunFolder
-from .starting_point import check_task
+from .run_folder import RunFolder
 from .state import TrainingState
-from .tasks import TrainingData, load_data, objective
+from .tasks import TrainingData, check_task, load_data, objective
 
 with needs_extra("train"):
     from accelerate import Accelerator, DistributedDataParallelKwargs
@@ -64,7 +63,11 @@ def train(
     ):
         raise ValueError(f"every machine must see the same {output}: put it on shared storage")
     with folder, tuned_blocks(model.train(), recipe), gate_held_open(model, recipe):
-        _run(accelerator, accelerator.prepare(model), loss, data, state, folder)
+        prepared = accelerator.prepare(model)
+        try:
+            _run(accelerator, prepared, loss, data, state, folder)
+        finally:  # with mixed precision, `prepare` patched the caller's model
+            accelerator.unwrap_model(prepared, keep_fp32_wrapper=False)
     accelerator.wait_for_everyone()
     return state.average
 
@@ -100,6 +103,7 @@ def _run(
 ) -> None:
     recipe, device = state.recipe, accelerator.device
     dtype = pick_precision(device, recipe.precision)
+    update = state.updater(accelerator)
     if recipe.compile:
         loss = torch.compile(loss, dynamic=False)
     columns = (
@@ -118,7 +122,7 @@ def _run(
             with torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16):
                 value = loss(model(sample[0]), *sample)
             accelerator.backward(value)
-            bad_steps = 0 if state.update() else bad_steps + 1
+            bad_steps = 0 if update() else bad_steps + 1
             saving = state.step % recipe.save_every == 0 or state.step == recipe.steps
             if bad_steps >= min(_MOST_BAD_STEPS, recipe.steps) or (
                 saving and not state.is_finite()

@@ -1,6 +1,9 @@
-"""The optimisers that a recipe names."""
+"""The optimiser that a recipe names."""
+
+from typing import Any
 
 import torch
+from timm.optim import Muon
 from torch import Tensor, nn
 
 from .recipe import Recipe
@@ -8,8 +11,8 @@ from .recipe import Recipe
 _SMALLEST_MUON_SIDE = 16
 
 
-def build_optimizers(parameters: list[nn.Parameter], recipe: Recipe) -> list[torch.optim.Optimizer]:
-    """AdamW, and Muon for the matrices if the recipe asks. Vectors get no weight decay."""
+def build_optimizer(parameters: list[nn.Parameter], recipe: Recipe) -> torch.optim.Optimizer:
+    """AdamW, with Muon for the matrices if the recipe asks. Vectors get no weight decay."""
     muon_ranks = {"adamw": (), "muon": (2,), "muon_with_convs": (2, 4)}[recipe.optimizer]
 
     def uses_muon(p: Tensor) -> bool:
@@ -17,24 +20,14 @@ def build_optimizers(parameters: list[nn.Parameter], recipe: Recipe) -> list[tor
         return fits and min(len(p), p[0].numel()) >= _SMALLEST_MUON_SIDE
 
     rate, decay = recipe.learning_rate, recipe.weight_decay
-    groups = [
-        {
-            "params": [p for p in parameters if p.ndim > 1 and not uses_muon(p)],
-            "weight_decay": decay,
-        },
+    groups: list[dict[str, Any]] = [
+        {"params": [p for p in parameters if p.ndim > 1 and not uses_muon(p)]},
         {"params": [p for p in parameters if p.ndim <= 1], "weight_decay": 0.0},
     ]
-    adam = torch.optim.AdamW(groups, rate, fused=True)
     if not (matrices := list(filter(uses_muon, parameters))):
-        return [adam]
-
-    # torch's Muon takes only matrices, so it steps flat views of the kernels.
-    views = [p.detach().flatten(1) for p in matrices]
-    muon = torch.optim.Muon(views, rate, decay, adjust_lr_fn="match_rms_adamw")
-
-    def share_gradients(*_: object) -> None:
-        for view, p in zip(views, matrices, strict=True):
-            view.grad = None if p.grad is None else p.grad.flatten(1)
-
-    muon.register_step_pre_hook(share_gradients)
-    return [adam, muon]
+        return torch.optim.AdamW(groups, rate, weight_decay=decay, fused=True)
+    groups = [group | {"use_muon": False, "eps": 1e-8} for group in groups]
+    groups.append({"params": matrices, "use_muon": True, "nesterov": True})
+    return Muon(
+        groups, rate, decay, betas=(0.9, 0.999), ns_coefficients="original", normalize_spatial=False
+    )

@@ -1,69 +1,48 @@
 """Everything that decides a training run, apart from the model and the folders."""
 
 import tomllib
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Any, Literal
 
-from ..configs import from_mapping
-from ..devices import Precision
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
+
+from .._utils.configs import Share, checked, from_mapping
+from .._utils.devices import Precision
+from ..data.settings import SampleSettings
 
 PRESETS = Path(__file__).parent / "presets"
 
 
-@dataclass(frozen=True)
-class Recipe:
+@checked
+class Recipe(SampleSettings):
     """Training settings. `docs/training.md` describes each."""
 
     model: str = "gfrrn_tiny"
     model_options: dict[str, Any] = field(default_factory=dict)
-    task: Literal["reflection", "denoise", "sr", "jpeg", "demosaic", "paired"] = "reflection"
 
-    steps: int = 1000
-    batch_size: int = 4  # in each process
+    steps: PositiveInt = 1000
+    batch_size: PositiveInt = 4  # in each process
     optimizer: Literal["adamw", "muon", "muon_with_convs"] = "adamw"
-    learning_rate: float = 2e-4
+    learning_rate: PositiveFloat = 2e-4
     weight_decay: float = 0.0
     warmup_steps: int = 50
-    decay_share: float = 0.6  # the rate falls linearly to 0 over this last share of the steps
+    decay_share: Share = 0.6  # the rate falls linearly to 0 over this last share of the steps
     clip_norm: float = 1.0  # 0 does not clip
-    average_decay: float = 0.995  # 0 does not average
+    average_decay: Share = 0.995  # 0 does not average
     loss: dict[str, Any] = field(default_factory=dict)  # `UnifiedLoss` keywords
     pixel_loss: Literal["l1", "charbonnier", "rmse"] = "l1"  # for every task but reflection
-    seed: int = 0
-
-    crop: int = 224
-    coverage: tuple[float, float] = (0.6, 1.0)  # of the short side, before resizing to `crop`
-    stretch: float = 1.5  # the largest change of aspect
-    turn_share: float = 0.2
-    synthesis: Literal["glass", "paper"] = "glass"
-    synthetic_share: float = 0.6
-    clean_share: float = 0.05
-    vary_pairs: bool = True  # fade real pairs towards their truth, and shift their tone
-    match_exposure: bool = False  # darken truths that are brighter than their blends
-    gate_samples: int = 2400  # the most to refit a GFRRN's gate on; 0 leaves it in action
-    sigma: tuple[float, float] = (5, 50)
-    quality: tuple[int, int] = (10, 40)
-    scale: int = 1
-    channels: Literal[1, 3] = 3
-    holdout_share: float = 0.05
+    gate_samples: NonNegativeInt = (
+        2400  # the most to refit a GFRRN's gate on; 0 leaves it in action
+    )
+    holdout_share: Share = 0.05
     scene_pattern: str = ".*"  # files whose stems start with the same match are held out together
 
     precision: Precision = "auto"
     compile: bool = False
     checkpointing: bool = False
     workers: int = 0
-    save_every: int = 200
-
-    def __post_init__(self) -> None:
-        for name in ("steps", "batch_size", "crop", "save_every", "scale", "learning_rate"):
-            if not getattr(self, name) > 0:
-                raise ValueError(f"{name} must be above 0, got {getattr(self, name)}")
-        if self.gate_samples < 0:
-            raise ValueError(f"gate_samples must be 0 or more, got {self.gate_samples}")
-        for name, value in vars(self).items():
-            if name.endswith(("_share", "average_decay")) and not 0 <= value <= 1:
-                raise ValueError(f"{name} must be from 0 to 1, got {value}")
+    save_every: PositiveInt = 200
 
     @classmethod
     def load(cls, preset: str | Path, **changes: Any) -> "Recipe":

@@ -1,22 +1,27 @@
-"""What a run needs in order to go on: weights, their average, the optimisers and the step."""
+"""What a run needs in order to go on: weights, their average, the optimiser and the step."""
 
-import copy
 import dataclasses
 import io
 import pickle
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
+from timm.utils import ModelEmaV3
 from torch import Tensor, nn
+from torch.optim.lr_scheduler import LambdaLR
 
-from ..atomic import write_atomically
+from .._utils.atomic import write_atomically
+from .._utils.tensors import check_fit, tensor_digest
 from ..errors import WeightsError
-from ..tensors import check_fit, tensor_digest
-from .optimizers import build_optimizers
+from .optimizers import build_optimizer
 from .recipe import Recipe
 
-FORMAT_VERSION = 1
+if TYPE_CHECKING:
+    from accelerate import Accelerator
+
+FORMAT_VERSION = 2
 _MAY_CHANGE = {"steps", "save_every", "workers", "compile", "checkpointing", "precision"}
 
 
@@ -27,7 +32,7 @@ def _changing_tensors(model: nn.Module) -> dict[str, Tensor]:
 
 
 class TrainingState:
-    """The model in training, its moving average, and the optimisers that move them."""
+    """The model in training, its moving average, and the optimiser that move them."""
 
     def __init__(self, model: nn.Module, recipe: Recipe, data_digest: str) -> None:
         self.recipe, self.data_digest = recipe, data_digest
@@ -37,35 +42,41 @@ class TrainingState:
         self.parameters = [p for p in model.parameters() if p.requires_grad]
         if not self.parameters:
             raise ValueError("the model has no trainable parameter")
-        self.optimizers = build_optimizers(self.parameters, recipe)
-        self.average = copy.deepcopy(model).eval()
+        self.model, self.optimizer = model, build_optimizer(self.parameters, recipe)
+        # The decay is at most step / (step + 9), so that the average forgets its start.
+        self.averaging = ModelEmaV3(
+            model,
+            recipe.average_decay,
+            update_after_step=-1,
+            use_warmup=True,
+            warmup_gamma=9,
+            warmup_power=1,
+            exclude_buffers=True,
+        )
+        self.average = self.averaging.module
         self.tensors = {
             "model": _changing_tensors(model),
             "average": _changing_tensors(self.average),
         }
 
-    @torch.no_grad()
-    def update(self) -> bool:
-        """Apply the gradients, unless one is not finite, and count the step."""
-        norm = nn.utils.clip_grad_norm_(
-            self.parameters, self.recipe.clip_norm or 1e30, foreach=True
-        )
-        finite = bool(norm.isfinite())
-        for optimizer in self.optimizers:
-            for group in optimizer.param_groups:
-                group["lr"] = self.recipe.learning_rate * self.recipe.rate_factor(self.step)
-            if finite:
-                optimizer.step()
-        for parameter in self.parameters:
-            parameter.grad = None
-        self.step += 1
-        decay = min(self.recipe.average_decay, self.step / (self.step + 9))  # forget the start
-        for name, average in self.tensors["average"].items():
-            if average.requires_grad:
-                average.lerp_(self.tensors["model"][name], 1 - decay)
-            else:
-                average.copy_(self.tensors["model"][name])
-        return finite
+    def updater(self, accelerator: "Accelerator") -> Callable[[], bool]:
+        """A function that applies the gradients, if all are finite, and counts the step."""
+        recipe, first = self.recipe, self.step
+        schedule = LambdaLR(self.optimizer, lambda done: recipe.rate_factor(first + done))
+        optimizer = accelerator.prepare(self.optimizer)
+
+        def update() -> bool:
+            norm = accelerator.clip_grad_norm_(self.parameters, recipe.clip_norm or 1e30)
+            if not (finite := bool(norm.isfinite())) and accelerator.scaler is None:
+                optimizer.zero_grad()  # the step then moves nothing; a scaler sees to that itself
+            optimizer.step()
+            optimizer.zero_grad()
+            schedule.step()
+            self.step += 1
+            self.averaging.update(self.model, self.step)
+            return finite
+
+        return update
 
     def is_finite(self) -> bool:
         return all(x.isfinite().all() for group in self.tensors.values() for x in group.values())
@@ -78,7 +89,7 @@ class TrainingState:
             "frozen_digest": self.frozen_digest,
             "step": self.step,
             "best_score": self.best_score,
-            "optimizers": [optimizer.state_dict() for optimizer in self.optimizers],
+            "optimizers": [{"state": self.optimizer.state_dict()["state"]}],
         }
         for group, tensors in self.tensors.items():
             content[group] = {name: tensor.detach() for name, tensor in tensors.items()}
@@ -93,9 +104,9 @@ class TrainingState:
             content = torch.load(path, map_location="cpu", weights_only=True)
         except (RuntimeError, EOFError, pickle.UnpicklingError) as error:
             raise WeightsError(f"cannot read the training state {path}: {error}") from error
-        if content.get("format_version") != FORMAT_VERSION:
+        if content.get("format_version") not in range(1, FORMAT_VERSION + 1):
             raise WeightsError(
-                f"{path} is not in format version {FORMAT_VERSION}: upgrade reflectremove"
+                f"{path} is in a format newer than {FORMAT_VERSION}: upgrade reflectremove"
             )
         now = dataclasses.asdict(self.recipe)
         changed = [k for k, v in content["recipe"].items() if k not in _MAY_CHANGE and now[k] != v]
@@ -110,6 +121,14 @@ class TrainingState:
             check_fit(content[group], tensors, path)
             for name, tensor in tensors.items():
                 tensor.copy_(content[group][name])
-        for optimizer, saved in zip(self.optimizers, content["optimizers"], strict=True):
-            optimizer.load_state_dict(saved)
+        self.optimizer.load_state_dict(self._optimizer_state(content["optimizers"]))
         self.step, self.best_score = content["step"], content["best_score"]
+
+    def _optimizer_state(self, saved: list[dict[str, Any]]) -> dict[str, Any]:
+        """Version 1 kept Muon's moments in a second optimiser, flattened and numbered from 0."""
+        state, groups = saved[0]["state"], self.optimizer.state_dict()["param_groups"]
+        for muon in saved[1:]:
+            for index, moments in muon["state"].items():
+                shape = self.optimizer.param_groups[-1]["params"][index].shape
+                state[groups[-1]["params"][index]] = {k: v.view(shape) for k, v in moments.items()}
+        return {"state": state, "param_groups": groups}

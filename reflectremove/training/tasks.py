@@ -7,14 +7,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 from torch.utils.data import Dataset
 
-from .losses import UnifiedLoss, charbonnier_loss, rmse_loss
-from .pairs import Sample, find_pairs, find_photos, hold_out
+from ..data.pairs import Sample, find_pairs, find_photos, hold_out
+from ..data.reflection_samples import ReflectionSamples
+from ..data.restoration_samples import RestorationSamples
+from ..losses.unified import UnifiedLoss, charbonnier_loss, rmse_loss
+from ..models.usage import Usage
 from .recipe import Recipe
-from .reflection_data import ReflectionSamples
-from .restoration_data import RestorationSamples
 
 _MOST_HELD_OUT = 100
 _PIXEL_LOSSES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
@@ -63,3 +64,17 @@ def objective(recipe: Recipe) -> Callable[..., Tensor]:
     if unknown := recipe.loss.keys() - inspect.signature(UnifiedLoss).parameters.keys():
         raise ValueError(f"UnifiedLoss has no option {min(unknown)!r}")
     return UnifiedLoss(**recipe.loss)
+
+
+def check_task(model: nn.Module, recipe: Recipe) -> None:
+    """Refuse a recipe whose samples the network declares that it cannot take."""
+    if not isinstance(usage := getattr(model, "usage", None), Usage):
+        return
+    if (usage.task == "reflection") != (recipe.task == "reflection"):
+        raise ValueError(
+            f"the model's task is {usage.task} and the recipe's is {recipe.task}: "
+            "GFRRN takes the finetune preset, and GRL grl_finetune"
+        )
+    for name, value in {"scale": usage.scale, "channels": usage.out_channels}.items():
+        if getattr(recipe, name) != value:
+            raise ValueError(f"the model has {name} {value}, so set {name}={value} in the recipe")

@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._utils.tensors import read_safetensors
 from ..errors import WeightsError
-from ..tensors import read_safetensors
 
 _CONTAINERS = ("weights", "state_dict", "params", "model")
 

@@ -6,14 +6,15 @@ from typing import Any, cast
 
 import torch
 
-from ..configs import with_options
-from ..devices import pick_device
+from .._utils.configs import with_options
+from .._utils.devices import pick_device
+from .._utils.tensors import check_fit, under
 from ..errors import WeightsError
-from ..models import GFRRN, GRL, gfrrn_config
-from ..models.grl_config import task_config
-from ..models.swin_weights import convert_swin
-from ..tensors import check_fit, under
+from ..models import GFRRN, GRL
+from ..models.gfrrn import config as gfrrn_config
+from ..models.grl.config import task_config
 from . import table
+from .backbone_checkpoints import convert_swin, published_tensors
 from .checkpoint_files import read_checkpoint
 from .loading import Model, from_pretrained
 
@@ -56,7 +57,7 @@ def gfrrn(
     model = GFRRN(with_options(gfrrn_config.SIZES[size], options))
     if backbone:
         if backbone is True:
-            tensors = under("backbone.", model.verified_borrowed_tensors())
+            tensors = published_tensors(model.config.backbone)
         else:
             tensors = read_checkpoint(Path(backbone))
             tensors = convert_swin(under("backbone.", tensors) or tensors)

@@ -4,10 +4,10 @@ import re
 
 from torch import Tensor
 
+from .._utils.tensors import rename, under
 from ..models import GFRRN
-from ..models.gfrrn_config import DSIT, LARGE, GFRRNConfig
-from ..models.swin_weights import convert_swin
-from ..tensors import rename, under
+from ..models.gfrrn.config import DSIT, LARGE, GFRRNConfig
+from .backbone_checkpoints import convert_swin
 
 _UNUSED = r"fre\d\.(conv|score_gen)\..*|.*\.relative_position_index"
 _LOCALITY = {

@@ -8,14 +8,20 @@ from typing import Any
 
 import torch
 
-from ..devices import pick_device
+from .._utils.configs import from_mapping
+from .._utils.devices import pick_device
+from .._utils.tensors import read_safetensors
 from ..errors import WeightsError
-from ..hub import CONFIG_FILE, WEIGHTS_FILE, read_manifest
+from ..hub.card import ModelCard
+from ..hub.manifest import read_manifest
+from ..hub.transport import CONFIG_FILE, WEIGHTS_FILE, locate
 from ..models import GFRRN, GRL, GRLConfig
 from . import table
+from .backbone_checkpoints import published_tensors
 from .checkpoint_files import read_checkpoint
 from .gfrrn_checkpoints import is_gfrrn, load_gfrrn
-from .grl_checkpoints import is_grl, load_grl, load_official, official_config
+from .grl_checkpoints import is_grl, load_grl, official_config
+from .grl_downloads import load_official
 
 Model = GFRRN | GRL
 _CLASSES: dict[str, type[Model]] = {cls.architecture: cls for cls in (GFRRN, GRL)}
@@ -81,11 +87,23 @@ def _is_hub_id(source: str | PathLike[str]) -> bool:
     return not source.endswith(_CHECKPOINT_SUFFIXES)
 
 
-def _load_saved(source: str | PathLike[str], **hub_options: Any) -> Model:
-    architecture = read_manifest(source, **hub_options)["architecture"]
-    if architecture not in _CLASSES:
-        raise WeightsError(f"{source} holds a {architecture!r}, which this release does not know")
-    return _CLASSES[architecture].from_pretrained(source, **hub_options)
+def _load_saved(source: str | PathLike[str], revision: str | None = None, **hub: Any) -> Model:
+    manifest = read_manifest(source, revision=revision, **hub)
+    if (cls := _CLASSES.get(name := manifest["architecture"])) is None:
+        raise WeightsError(f"{source} holds a {name!r}, which this release does not know")
+    try:
+        config: Any = from_mapping(cls.config_class, manifest["config"])
+        card = from_mapping(ModelCard, manifest.get("card", {}))
+    except ValueError as error:
+        raise WeightsError(f"{CONFIG_FILE} of {source} is wrong: {error}") from error
+    tensors = read_safetensors(locate(source, WEIGHTS_FILE, revision=revision, **hub))
+    if not manifest.get("self_contained", True):
+        tensors |= {
+            f"backbone.{k}": v for k, v in published_tensors(config.backbone, **hub).items()
+        }
+    model = cls.from_tensors(config, tensors, source)
+    model.card = card
+    return model
 
 
 def _load_checkpoint(path: Path, architecture: str | GRLConfig | None) -> Model:

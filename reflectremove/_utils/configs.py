@@ -1,0 +1,34 @@
+"""Frozen dataclasses whose values are checked, for configs, cards and recipes."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, TypeVar, dataclass_transform
+
+import pydantic
+
+Config = TypeVar("Config")
+Share = Annotated[float, pydantic.Field(ge=0, le=1)]
+
+
+@dataclass_transform(frozen_default=True)
+def checked(cls: type[Config]) -> type[Config]:
+    rules = pydantic.ConfigDict(extra="forbid", allow_inf_nan=False, defer_build=True)
+    return pydantic.dataclasses.dataclass(cls, frozen=True, config=rules)  # type: ignore[return-value]
+
+
+def from_mapping(cls: type[Config], values: Mapping[str, Any]) -> Config:
+    """Build a `checked` class from JSON or TOML values, or say in one line what is wrong."""
+    try:
+        return cls(**values)
+    except pydantic.ValidationError as error:
+        fault = error.errors()[0]
+        name, cause = ".".join(map(str, fault["loc"])), fault["msg"].removeprefix("Value error, ")
+        if fault["type"] == "unexpected_keyword_argument":
+            cause = f"no such option; choose from {', '.join(cls.__dataclass_fields__)}"  # type: ignore[attr-defined]
+        elif name and fault["type"] != "missing":
+            cause += f", got {fault['input']!r}"
+        raise ValueError(f"{name}: {cause}" if name else cause) from None
+
+
+def with_options(config: Any, options: Mapping[str, Any]) -> Any:
+    """`dataclasses.replace`, with the errors of `from_mapping`."""
+    return from_mapping(type(config), {**vars(config), **options})

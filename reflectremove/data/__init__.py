@@ -1,0 +1,1 @@
+"""Folders of pairs, synthesis, degradations and sample streams."""

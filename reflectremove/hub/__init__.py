@@ -1,0 +1,1 @@
+"""Saving, loading and publishing models as Hub-shaped folders."""

@@ -1,0 +1,1 @@
+"""The unified label, and the losses."""

@@ -1,0 +1,1 @@
+"""The pretrained networks that give GFRRN its prior."""

@@ -1,0 +1,160 @@
+"""GFRRN: separate a photo into transmission, reflection and residual."""
+
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ...hub.model import HubModel
+from ...layers._maps import DepthToSpace, Linear, Steps, conv, convolve
+from ...layers.aflb import GaussianAFLB
+from ...layers.dual_stream import DualStreamBlock
+from ...layers.mugi import MuGIBlock
+from ..backbones.swin import Swin, SwinBlock
+from ..usage import Usage
+from .config import GFRRNConfig, Level
+from .gate import ReflectionGate
+from .heads import CorrectingHead, PaintingHead
+
+
+class Separation(NamedTuple):
+    """Three `(B, 3, H, W)` layers, unclipped, that sum to about the input."""
+
+    transmission: Tensor
+    reflection: Tensor
+    residual: Tensor
+
+
+def _mugi_blocks(dim: int, count: int) -> list[nn.Module]:
+    return [MuGIBlock(dim) for _ in range(count)]
+
+
+class PriorFusion(nn.Module):
+    """Join one of the backbone's maps to each stream; the deepest is also brought up a level."""
+
+    def __init__(self, prior_dim: int, level: Level, deepest: bool = False) -> None:
+        super().__init__()
+        dim = 2 * level.dim if deepest else level.dim
+        self.narrow: nn.Module = nn.Identity()
+        if prior_dim != dim:
+            self.narrow = nn.Sequential(nn.LayerNorm(prior_dim), Linear(prior_dim, dim))
+        self.enlarge = DepthToSpace(2) if deepest else nn.Identity()
+        dim = dim // 4 if deepest else dim
+        self.block = None
+        if level.attend_to_prior:
+            self.block = DualStreamBlock(dim, level.heads, level.window, attention="window")
+        self.widen = Linear(dim, level.dim) if deepest else nn.Identity()
+
+    def forward(self, prior: Tensor, streams: Tensor) -> Tensor:
+        prior, streams = self.enlarge(self.narrow(prior)), self.enlarge(streams)
+        if self.block is None:
+            return self.widen(prior + streams)
+        pairs = torch.stack([prior.expand_as(streams), streams]).flatten(1, 2)  # (2, 2B, H, W, C)
+        first, second = self.widen(self.block(pairs))
+        return (first + second).unflatten(0, (2, -1))
+
+
+class DecoderLevel(nn.Module):
+    """G-AFLB, dual-stream blocks, and a tail that leads to the next finer level."""
+
+    def __init__(self, config: GFRRNConfig, level: Level, finer: Level | None) -> None:
+        super().__init__()
+        self.frequency = None
+        if level.frequency and config.frequency_mask != "none":
+            self.frequency = GaussianAFLB(level.dim, level.heads, config.frequency_mask)
+        self.blocks = nn.Sequential()
+        for _ in range(level.blocks):
+            block = DualStreamBlock(
+                level.dim,
+                level.heads,
+                level.window,
+                attention=config.attention if level.agents else "window",
+                agents=level.agents,
+                min_agents=level.min_agents,
+            )
+            self.blocks.append(block)
+        if finer is None:
+            self.tail = nn.Sequential(*_mugi_blocks(level.dim, level.tail_blocks))
+        else:
+            dim = level.dim // 4
+            blocks = _mugi_blocks(dim, level.tail_blocks)
+            self.tail = nn.Sequential(DepthToSpace(2), *blocks, Linear(dim, finer.dim))
+
+    def forward(self, streams: Tensor, image: Tensor) -> Tensor:
+        if self.frequency is not None:
+            streams = self.frequency(streams, image)
+        return self.tail(self.blocks(streams))
+
+
+class GFRRN(HubModel[GFRRNConfig]):
+    """Map `(B, 3, H, W)` photos in [0, 1], of any size, to a `Separation`."""
+
+    architecture = "gfrrn"
+    config_class = GFRRNConfig
+    block_classes = (SwinBlock, MuGIBlock, DualStreamBlock, GaussianAFLB)
+
+    def __init__(self, config: GFRRNConfig) -> None:
+        super().__init__(config)
+        self.usage = Usage(
+            working_size=config.working_size,
+            keep_aspect=config.keep_aspect,
+            second_look=config.second_look,
+        )
+        levels, stride = config.levels, config.finest_stride
+        self.backbone = Swin(config.backbone, config.tuning)
+        self.stem = conv(3, levels[0].dim, stride + 2, stride)
+        next_dims = [level.dim for level in levels[1:]] + [2 * levels[-1].dim]
+        self.encoder = nn.ModuleList(
+            Steps(*_mugi_blocks(level.dim, level.encoder_blocks), conv(level.dim, dim, 2, 2))
+            for level, dim in zip(levels, next_dims, strict=True)
+        )
+        self.fusions = nn.ModuleList(map(PriorFusion, self.backbone.dims, levels[-3:]))
+        self.fusions.append(PriorFusion(self.backbone.dims[-1], levels[-1], deepest=True))
+        self.decoder = nn.ModuleList(
+            DecoderLevel(config, level, finer)
+            for level, finer in zip(levels, (None, *levels), strict=False)
+        )
+        dim, refine = levels[0].dim, config.head == "refine"
+        self.head = PaintingHead(dim) if config.head == "paint" else CorrectingHead(dim, refine)
+        decoded_dims = [dim, *(level.dim for level in levels[:-1])]
+        self.gate = ReflectionGate(decoded_dims, config.gate_allowance) if config.gate else None
+
+    def _encode(self, image: Tensor) -> list[Tensor]:
+        """Both streams at each level, finest first, joined to the backbone's maps."""
+        priors = self.backbone(image)
+        stem = convolve(self.stem, _ycbcr(image) if self.config.colour == "ycbcr" else image)
+        skips = [torch.stack([stem, stem])]  # (2, B, H, W, C): transmission, reflection
+        for stage in self.encoder:
+            skips.append(stage(skips[-1]))
+        for index, fusion, prior in zip(range(-4, 0), self.fusions, priors, strict=True):
+            skips[index] = fusion(prior, skips[index])
+        return skips
+
+    def _decode(self, skips: list[Tensor], image: Tensor) -> list[Tensor]:
+        """Both streams after each level, coarsest first."""
+        decoded = [skips.pop()]
+        for level in reversed(self.decoder):
+            decoded.append(level(decoded[-1] + skips.pop(), image))
+        return decoded[1:]
+
+    def forward(self, x: Tensor) -> Separation:
+        self.usage.check_input(x)
+        height, width = x.shape[-2:]
+        x = F.pad(x, (0, -width % 32, 0, -height % 32), mode="replicate")
+        image = x.permute(0, 2, 3, 1).contiguous()
+        decoded = self._decode(self._encode(image), image)
+        layers = self.head(decoded[-1], x)  # heads take the photo, and give layers, as (B, 3, H, W)
+        if self.gate is not None:
+            layers = self.gate(layers, x, decoded)
+        return Separation(*(layer[..., :height, :width] for layer in layers))
+
+    def borrowed_tensors(self) -> tuple[dict[str, Tensor], str | None]:
+        tensors = self.backbone.published_parameters()
+        return {f"backbone.{k}": v for k, v in tensors.items()}, self.config.backbone.digest
+
+
+def _ycbcr(image: Tensor) -> Tensor:
+    red, green, blue = image.unbind(-1)
+    luma = 0.299 * red + 0.587 * green + 0.114 * blue
+    return torch.stack([luma, 0.564 * (blue - luma) + 0.5, 0.713 * (red - luma) + 0.5], -1)

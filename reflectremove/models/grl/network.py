@@ -1,0 +1,149 @@
+"""GRL: restoration with global, regional and local attention."""
+
+import torch
+import torch.nn.functional as F
+from einops import repeat
+from torch import Tensor, nn
+
+from ...hub.model import HubModel
+from ...layers._maps import (
+    DepthToSpace,
+    Steps,
+    bottleneck,
+    conv,
+    convolve,
+    global_mean,
+    init_linears,
+    mlp,
+)
+from ...layers.stripe_attention import MixedAttention
+from ..usage import Usage
+from .config import GRLConfig
+
+_RGB_MEAN = (0.4488, 0.4371, 0.4040)
+_HEAD_DIM = 64
+
+
+class ChannelAttentionConv(nn.Module):
+    """CAB, the local branch of the base size."""
+
+    def __init__(self, dim: int) -> None:
+        super().__init__()
+        self.convs = Steps(conv(dim, dim // 4), nn.GELU(), conv(dim // 4, dim))
+        self.gate = bottleneck(dim, 18, dim)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = self.convs(x)
+        return x * self.gate(global_mean(x)).sigmoid()
+
+
+class GRLBlock(nn.Module):
+    """A post-norm transformer layer. `index`, within its stage, sets its shifts and stripe."""
+
+    def __init__(self, config: GRLConfig, index: int, drop_path: float) -> None:
+        super().__init__()
+        self.drop_path = drop_path
+        self.attention = MixedAttention(
+            config.dim,
+            config.heads,
+            config.window,
+            (config.stripe[index % 2], config.stripe[1 - index % 2]),
+            anchor_factor=config.anchor_factor,
+            shift_window=index % 2 == 0,
+            shift_stripe=index % 4 >= 2,
+        )
+        self.conv = ChannelAttentionConv(config.dim) if config.conv_branch else None
+        self.norm1 = nn.LayerNorm(config.dim)
+        self.mlp = mlp(config.dim, 2 * config.dim)
+        self.norm2 = nn.LayerNorm(config.dim)
+        init_linears(self.mlp)
+        for norm in (self.norm1, self.norm2):  # as in Swin V2, a block starts near the identity
+            nn.init.constant_(norm.weight, 0.1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        attended = self.attention(x)
+        x = x if self.conv is None else x + self.conv(x)
+        x = x + self._drop(self.norm1(attended))
+        return x + self._drop(self.norm2(self.mlp(x)))
+
+    def _drop(self, branch: Tensor) -> Tensor:
+        if not self.training or not self.drop_path:
+            return branch
+        return branch * F.dropout(branch.new_ones(len(branch), 1, 1, 1), self.drop_path)
+
+
+class GRL(HubModel[GRLConfig]):
+    """Map `(B, C, H, W)` images in [0, 1], of any size, to restored ones, `scale` times larger."""
+
+    architecture = "grl"
+    config_class = GRLConfig
+    block_classes = (GRLBlock,)
+    mean: Tensor
+
+    def __init__(self, config: GRLConfig) -> None:
+        super().__init__(config)
+        self.usage = Usage(
+            config.task,
+            config.in_channels,
+            config.out_channels,
+            config.scale,
+            config.padding_unit,
+            tile=config.tile,
+            tile_margin=config.tile_margin,
+        )
+        dim = config.dim
+        self.stem = conv(config.in_channels, dim)
+        self.norm_start = nn.LayerNorm(dim)
+        total = sum(config.depths)
+        rates = (config.drop_path * layer / max(total - 1, 1) for layer in range(total))
+        self.stages = nn.ModuleList(
+            nn.Sequential(*(GRLBlock(config, i, next(rates)) for i in range(depth)))
+            for depth in config.depths
+        )
+        self.stage_convs = nn.ModuleList(conv(dim, dim) for _ in config.depths)
+        self.norm_end = nn.LayerNorm(dim)
+        self.body_conv = conv(dim, dim)
+        self.head = _head(config)
+        with torch.no_grad():  # and the network near its input, or near the mean
+            for parameter in self.head[0].parameters():
+                parameter.mul_(0.1)
+        mean = _RGB_MEAN if config.in_channels == 3 else (0.0,)
+        self.register_buffer("mean", torch.tensor(mean), persistent=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        config = self.config
+        self.usage.check_input(x)
+        height, width = x.shape[-2:]
+        below, right = -height % config.padding_unit, -width % config.padding_unit
+        mode = "reflect" if below < height and right < width else "constant"
+        image = F.pad(x, (0, right, 0, below), mode).permute(0, 2, 3, 1).contiguous()
+
+        shallow = convolve(self.stem, image - self.mean)
+        x = self.norm_start(shallow)
+        for stage, stage_conv in zip(self.stages, self.stage_convs, strict=True):
+            x = x + convolve(stage_conv, stage(x))
+        out = self.head(shallow + convolve(self.body_conv, self.norm_end(x)))
+        out = out + (image if out.shape == image.shape else self.mean)
+        return out[:, : height * config.scale, : width * config.scale].permute(0, 3, 1, 2)
+
+
+class _Nearest(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        return repeat(x, "b h w c -> b (h 2) (w 2) c")
+
+
+def _head(config: GRLConfig) -> nn.Sequential:
+    if config.head == "plain":
+        return Steps(conv(config.dim, config.out_channels))
+    if config.head == "direct":
+        planes = config.out_channels * config.scale**2
+        return Steps(conv(config.dim, planes), DepthToSpace(config.scale))
+    steps: list[nn.Module] = [conv(config.dim, _HEAD_DIM), nn.LeakyReLU(0.01)]
+    for factor in (2, 2) if config.scale == 4 else (config.scale,):
+        if config.head == "pixelshuffle":
+            steps += [conv(_HEAD_DIM, _HEAD_DIM * factor**2), DepthToSpace(factor)]
+        else:
+            steps += [_Nearest(), conv(_HEAD_DIM, _HEAD_DIM), nn.LeakyReLU(0.2)]
+    if config.head == "nearest":
+        steps += [conv(_HEAD_DIM, _HEAD_DIM), nn.LeakyReLU(0.2)]
+    return Steps(*steps, conv(_HEAD_DIM, config.out_channels))

@@ -1,0 +1,36 @@
+"""Resizing pictures."""
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from PIL import Image
+from torch import Tensor
+
+from .picture import convert, strips, to_unit
+
+
+def resize(x: Tensor, height: int, width: int) -> Tensor:
+    return F.interpolate(x, (height, width), mode="bilinear", antialias=True)
+
+
+def shrink(pixels: np.ndarray, height: int, width: int) -> Tensor:
+    """Resize `(H, W, C)` pixels to `(1, C, height, width)` floats, never holding all as floats."""
+    narrow_width = min(width, pixels.shape[1])
+    parts = []
+    for rows in strips(*pixels.shape[:2]):
+        strip = pixels[rows]
+        x = torch.from_numpy(strip.copy()) if strip.dtype == np.uint8 else to_unit(strip)
+        parts.append(resize(x[None].permute(0, 3, 1, 2), len(strip), narrow_width))
+    narrow = torch.cat(parts, 2).float()
+    return resize(narrow / 255 if pixels.dtype == np.uint8 else narrow, height, width)
+
+
+def enlarge(plane: np.ndarray, scale: int) -> np.ndarray:
+    """Enlarge `(H, W, 1)` bilinearly."""
+    if scale == 1:
+        return plane
+    size = (plane.shape[1] * scale, plane.shape[0] * scale)
+    image = Image.fromarray(convert(plane, np.float32)[..., 0]).resize(
+        size, Image.Resampling.BILINEAR
+    )
+    return convert(np.array(image)[..., None], plane.dtype.type)

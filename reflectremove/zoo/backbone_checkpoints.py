@@ -1,0 +1,45 @@
+"""Reading Swin's ImageNet weights, in timm's layout or the original one."""
+
+import re
+from typing import Any
+
+from torch import Tensor
+
+from .._utils.tensors import read_safetensors, rename, tensor_digest
+from ..errors import WeightsError
+from ..hub.transport import download
+from ..models.backbones.swin import SwinConfig
+
+_UNUSED = r"head\..*|norm\d?\..*|.*\.(relative_position_index|attn_mask)"
+_RENAMES = (
+    (r"^patch_embed\.proj", "reductions.0.0"),
+    (r"^patch_embed\.norm", "reductions.0.1"),
+    (r"^layers\.(\d)\.blocks", r"stages.\1"),
+    (r"\.attn\.", ".attention."),
+    ("relative_position_bias_table", "position_table"),
+    (r"mlp\.fc1", "mlp.0"),
+    (r"mlp\.fc2", "mlp.2"),
+)
+
+
+def convert_swin(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Rename a Swin state dict for `Swin`, dropping the classifier and derived buffers."""
+    # The original merges patches at the end of a stage, timm at the start of the next.
+    late = any(name.startswith("layers.0.downsample") for name in tensors)
+    merges = [(rf"^layers\.{i - late}\.downsample", f"reductions.{i}") for i in (1, 2, 3)]
+    used = {name: tensor for name, tensor in tensors.items() if not re.fullmatch(_UNUSED, name)}
+    return rename(used, (*merges, *_RENAMES))
+
+
+def published_tensors(config: SwinConfig, **hub_options: Any) -> dict[str, Tensor]:
+    """Fetch the ImageNet weights that `config` names, from the cache or the Hub."""
+    if config.repo is None:
+        raise ValueError("this backbone's config names no published weights")
+    path = download(config.repo, "model.safetensors", revision=config.revision, **hub_options)
+    tensors = convert_swin(read_safetensors(path))
+    if config.digest is not None and tensor_digest(tensors) != config.digest:
+        raise WeightsError(
+            "the backbone's weights do not match their SHA-256: the cached file is damaged. "
+            "Load again with force_download=True."
+        )
+    return tensors

@@ -1,0 +1,73 @@
+"""The model that a name in a recipe or on the command line stands for."""
+
+import pkgutil
+import re
+import runpy
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from .._utils.configs import with_options
+from .._utils.tensors import load_strictly
+from ..models import GRL
+from ..zoo.checkpoint_files import read_checkpoint
+from ..zoo.factories import gfrrn, grl, reconfigured
+from ..zoo.loading import from_pretrained
+
+
+def build_model(source: str, options: dict[str, Any], weights: Path | None = None) -> nn.Module:
+    """Build `new:gfrrn_SIZE`, `new:grl_SIZE`, `file.py:factory`, `module:factory`, or load weights.
+
+    `options` are the factory's keywords, and `weights` a state dict to load afterwards.
+    """
+    home, _, name = source.rpartition(":")
+    if home == "new":
+        family, _, size = name.partition("_")
+        if family not in ("gfrrn", "grl"):
+            raise ValueError(f"unknown model {source!r}; after new: comes gfrrn_SIZE or grl_SIZE")
+        model: Any = (
+            gfrrn(size, **dict[str, Any](backbone=True) | options)
+            if family == "gfrrn"
+            else grl(size, **options)
+        )
+    elif home and name.isidentifier() and not Path(source).exists():
+        factory = runpy.run_path(home).get(name) if home.endswith(".py") else _resolve(source)
+        model = factory(**options) if callable(factory) else None
+        if not isinstance(model, nn.Module):
+            raise ValueError(f"{source} must name a class or function that gives an nn.Module")
+    else:
+        options = dict(options)
+        model = from_pretrained(source, architecture=options.pop("architecture", None))
+        if (
+            isinstance(model, GRL)
+            and tuple(options.get("depths", model.config.depths)) != model.config.depths
+        ):
+            model = deepened(model, options["depths"])
+        model = reconfigured(model, options)
+    if weights is not None:
+        load_strictly(model, read_checkpoint(weights), weights)
+    return model
+
+
+def deepened(model: GRL, depths: Sequence[int]) -> GRL:
+    """The same function with more blocks in each stage: the new ones start as the identity."""
+    deeper = GRL(with_options(model.config, {"depths": depths}))
+    fresh = {
+        name: torch.zeros_like(tensor)
+        if re.search(r"\.(norm\d|conv\.convs\.2)\.", name)
+        else tensor
+        for name, tensor in deeper.state_dict().items()
+    }
+    load_strictly(deeper, fresh | model.state_dict(), "the shallower model")
+    deeper.card = model.card
+    return deeper.eval()
+
+
+def _resolve(source: str) -> Any:
+    try:
+        return pkgutil.resolve_name(source)
+    except AttributeError:
+        return None

@@ -1,0 +1,141 @@
+"""Degradations, metrics and the shipped weights, against published figures."""
+
+import json
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from PIL import Image
+from skimage import data as samples
+from skimage.metrics import peak_signal_noise_ratio as psnr
+from small_models import write_pairs
+
+import reflectremove as rr
+from reflectremove.data.degradations import Damage, crop_to_multiple, shrink_bicubic
+from reflectremove.data.pairs import read_image, to_tensor
+from reflectremove.evaluation.metrics import score
+from reflectremove.evaluation.protocols import SET_WEIGHTS, evaluate
+from reflectremove.zoo.table import WEIGHTS
+
+
+@pytest.mark.parametrize(
+    ("quality", "published"), [(10, 27.82), (20, 30.12), (30, 31.48), (40, 32.43)]
+)
+def test_classic5_jpeg_input_scores(data, quality, published):
+    damage = Damage("jpeg", quality=quality, channels=1)
+    report = evaluate([data / "restoration/test/Classic5"], protocol="grl", damage=damage)
+    assert report["average"]["input_psnr"] == pytest.approx(published, abs=0.005)
+
+
+@pytest.mark.parametrize("scale", [2, 3, 4])
+def test_bicubic_matches_set5(data, scale):
+    folder = data / "restoration/test/Set5"
+    files = zip(
+        sorted((folder / "HR").iterdir()),
+        sorted((folder / f"LR_bicubic/X{scale}").iterdir()),
+        strict=True,
+    )
+    for large, small in files:
+        ours = shrink_bicubic(crop_to_multiple(to_tensor(read_image(large)), scale), scale)
+        assert ((ours - to_tensor(read_image(small))) * 255).round().abs().max() <= 1
+
+
+@pytest.mark.parametrize("scale", [2, 3, 4])
+def test_bicubic_matches_pillow_away_from_the_border(scale):
+    pixels = np.random.default_rng(0).integers(0, 256, (48, 60), dtype=np.uint8)
+    image = to_tensor(pixels.T)  # Pillow shrinks across first, MATLAB down
+    expected = Image.fromarray(pixels).resize((60 // scale, 48 // scale), Image.BICUBIC)
+    np.testing.assert_allclose(
+        255 * shrink_bicubic(image, scale)[0, 2:-2, 2:-2].T,
+        np.asarray(expected)[2:-2, 2:-2],
+        atol=1e-3,
+    )
+
+
+def test_the_protocols_differ_as_the_papers_do():
+    truth = np.full((3, 16, 16), 100 / 255)
+    output = truth + np.array([1.4, 10, 10])[:, None, None] / 255
+    of_error = lambda levels: 20 * np.log10(255 / levels)  # noqa: E731
+    assert score(output, truth, "stored")[0] == pytest.approx((of_error(1) + 2 * of_error(10)) / 3)
+    assert score(output, truth, "gfrrn")[0] == pytest.approx((of_error(1.4) + 2 * of_error(10)) / 3)
+    assert score(output, truth, "grl")[0] == pytest.approx(of_error((201 / 3) ** 0.5))
+
+
+def test_grl_ssim_is_the_zero_padded_formula():
+    a, b = (torch.randint(0, 256, (2, 1, 20, 24)).double() / 255).unbind()
+    taps = (-((torch.arange(11.0).double() - 5) ** 2) / 4.5).softmax(0)
+    ma, mb, aa, bb, ab = (
+        F.conv2d(x, torch.outer(taps, taps)[None, None], padding=5)
+        for x in (a, b, a * a, b * b, a * b)
+    )
+    top = (2 * ma * mb + 1e-4) * (2 * (ab - ma * mb) + 9e-4)
+    expected = (top / ((ma**2 + mb**2 + 1e-4) * (aa - ma**2 + bb - mb**2 + 9e-4))).mean()
+    assert score(a.numpy(), b.numpy(), "grl")[1] == pytest.approx(expected.item())
+
+
+@pytest.mark.parametrize("protocol", ["stored", "gfrrn"])
+def test_scoring_another_methods_outputs(command, tmp_path, protocol):
+    pairs = write_pairs(tmp_path / "sets" / "[red]mine")
+    arguments = [
+        "evaluate",
+        pairs.parent,
+        "--protocol",
+        protocol,
+        "--json",
+        tmp_path / "s.json",
+        "--outputs",
+    ]
+    (theirs := tmp_path / "theirs").mkdir()
+    for path in (pairs / "transmission_layer").iterdir():
+        Image.fromarray(np.asarray(Image.open(path)) + 2).save(theirs / path.name)
+    done = command(*arguments, theirs)
+    report = json.loads((tmp_path / "s.json").read_text())
+    assert "[red]mine" in done.stdout and f"Protocol {protocol}" in done.stdout
+    assert report["protocol"] == protocol and report["sets"][0]["pictures"] == 4
+    assert report["average"]["psnr"] == pytest.approx(20 * np.log10(255 / 2), abs=0.05)
+    assert 20 < report["average"]["input_psnr"] < 35
+    assert "no picture named 0" in command(*arguments, pairs.parent).stderr
+
+
+def test_the_shipped_gfrrn_cleans_the_example(shipped):
+    blended = np.asarray(Image.open(WEIGHTS.parent / "examples" / "window.jpg"))
+    assert (
+        psnr(samples.coffee(), rr.restore(shipped, blended)) > psnr(samples.coffee(), blended) + 3
+    )
+
+
+@pytest.mark.parametrize("grey", [False, True])
+def test_the_shipped_denoiser_denoises(denoiser, grey):
+    clean = samples.astronaut()[:160, 140:300, 1 if grey else slice(None)]
+    noisy = (
+        (clean + np.random.default_rng(0).normal(0, 25, clean.shape))
+        .clip(0, 255)
+        .round()
+        .astype(np.uint8)
+    )
+    assert psnr(clean, rr.restore(denoiser, noisy)) > psnr(clean, noisy) + 8
+
+
+def test_the_shipped_gfrrn_on_the_test_sets(shipped, data):
+    report = evaluate(
+        [data / "reflection/test" / name for name in SET_WEIGHTS],
+        model=shipped,
+        weights=list(SET_WEIGHTS.values()),
+    )
+    assert report["average"]["input_psnr"] == pytest.approx(23.00, abs=0.01)
+    assert report["average"]["psnr"] >= 25.9  # 26.01 in bfloat16, 25.97 in float32
+    for row in report["sets"]:
+        assert row["psnr"] > row["input_psnr"] + (row["set"] == "objects50")
+
+
+def test_the_shipped_denoiser_on_cbsd68_tiled_and_whole(denoiser, data):
+    assert denoiser.config.tile < 321  # so that every picture is tiled both ways
+    sets, damage = [data / "restoration/test/CBSD68"], Damage("denoise", sigma=25)
+    tiled, whole = (
+        evaluate(sets, model=model, damage=damage)["average"]
+        for model in (denoiser, rr.grl(pretrained=True, tile=512))
+    )
+    print(f"tiled {tiled}, whole {whole}")
+    assert tiled["psnr"] >= 30.5
+    assert abs(tiled["psnr"] - whole["psnr"]) < 0.02
