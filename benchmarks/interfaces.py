@@ -9,10 +9,7 @@ import reflectremove as rr
 
 from .measure import command, header, photo, row, seconds
 
-JOBS = {
-    "gfrrn_tiny": [(400, 540), (1080, 1920)],
-    "grl_tiny_denoise": [(321, 481), (1080, 1920)],
-}
+JOBS = {"gfrrn_tiny": [(400, 540), (1080, 1920)], "grl_tiny_denoise": [(321, 481), (1080, 1920)]}
 _LARGEST_WHOLE_GRL = 500_000  # pixels; the module does not tile
 
 

@@ -30,8 +30,7 @@ def evaluate(
         Literal["stored", "gfrrn", "grl"], Option(help="Ours, or a paper's.")
     ] = "stored",
     task: Annotated[
-        Synthesised | None,
-        Option(help="How to degrade clean photos. Default: the model's task."),
+        Synthesised | None, Option(help="How to degrade clean photos. Default: the model's task.")
     ] = None,
     sigma: Annotated[float, Option(min=0, help="The noise, in grey levels.")] = 25,
     quality: Annotated[int, Option(min=1, max=100, help="The JPEG quality.")] = 10,

@@ -30,12 +30,8 @@ def export(
     from ..zoo.loading import from_pretrained
 
     height, width = int(match[1]), int(match[2] or match[1])
-    export_onnx(
-        from_pretrained(model, architecture=architecture),
-        output,
-        (height, width),
-        overwrite=overwrite,
-    )
+    network = from_pretrained(model, architecture=architecture)
+    export_onnx(network, output, (height, width), overwrite=overwrite)
     print(f"Wrote {output}, for inputs {height} high and {width} wide")
 
 

@@ -74,13 +74,8 @@ def evaluate(
             scores.append(
                 np.ravel([score(x.numpy(), truth.numpy(), protocol, damage.scale) for x in results])
             )
-        rows.append(
-            {
-                "set": name,
-                "pictures": len(pairs),
-                **dict(zip(_COLUMNS, np.mean(scores, 0).tolist(), strict=False)),
-            }
-        )
+        means = dict(zip(_COLUMNS, np.mean(scores, 0).tolist(), strict=False))
+        rows.append({"set": name, "pictures": len(pairs), **means})
 
     shares = weights or [len(pairs) for pairs in files]
     average = {

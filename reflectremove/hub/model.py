@@ -38,12 +38,7 @@ class HubModel(nn.Module, Generic[Config]):
         """The tensors that are published elsewhere, and their digest as published."""
         return {}, None
 
-    def save_pretrained(
-        self,
-        folder: str | PathLike[str],
-        *,
-        self_contained: bool = False,
-    ) -> None:
+    def save_pretrained(self, folder: str | PathLike[str], *, self_contained: bool = False) -> None:
         """Write `config.json`, `model.safetensors` and `self.card` as `README.md`.
 
         An unchanged published backbone is left out unless `self_contained`. A `README.md` that

@@ -84,9 +84,8 @@ def restore(
                 report = progress or (lambda _: None)
                 result = restore_picture(run, usage, [picture, *others], strength, tile, report)
             else:
-                result = replace(
-                    picture, colour=remove_reflection(run, usage, picture.colour, strength)
-                )
+                colour = remove_reflection(run, usage, picture.colour, strength)
+                result = replace(picture, colour=colour)
             results.append(result)
 
     # The main output goes last: if it exists, the whole job was done.

@@ -55,8 +55,7 @@ def describe(model: nn.Module, precision: str) -> str:
     """The device, precision and attention kernel that `running` uses."""
     device = next(model.parameters()).device
     dtype = pick_precision(device, precision)
-    kernel = "fused attention" if device.type in ("cpu", "cuda") else "torch's choice of attention"
-    return f"{device}, {str(dtype).removeprefix('torch.')}, {kernel}"
+    return f"{device}, {str(dtype).removeprefix('torch.')}, fused attention"
 
 
 def usage_of(model: nn.Module) -> Usage:

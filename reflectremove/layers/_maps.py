@@ -65,11 +65,11 @@ class Steps(nn.Sequential):
     def __init__(self, *steps: Any) -> None:
         super().__init__(*steps)
         # Noted now, because a tool may later put a wrapper in a convolution's place.
-        self.convolutions = {i for i, step in enumerate(self) if isinstance(step, nn.Conv2d)}
+        self.planar = {i for i, x in enumerate(self) if isinstance(x, nn.Conv2d | nn.Upsample)}
 
     def forward(self, x: Tensor) -> Tensor:
         for index, step in enumerate(self):
-            x = convolve(step, x) if index in self.convolutions else step(x)
+            x = convolve(step, x) if index in self.planar else step(x)
         return x
 
 

@@ -1,7 +1,5 @@
-"""Holding a GFRRN's gate open while the network trains, and fitting it afterwards."""
+"""Fitting a GFRRN's gate."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 
 import torch
@@ -20,29 +18,12 @@ _BIAS_INERTIA = 0.1
 _LEANING = -0.5  # added to the logit: harming a clean photo is worse than leaving a faint veil
 
 
-def _gate(model: nn.Module, recipe: Recipe) -> ReflectionGate | None:
-    gate = getattr(model, "gate", None)
-    return gate if isinstance(gate, ReflectionGate) and recipe.gate_samples else None
-
-
-@contextmanager
-def gate_held_open(model: nn.Module, recipe: Recipe) -> Iterator[None]:
-    gate = _gate(model, recipe)
-    if gate is None:
-        yield
-        return
-    gate.held_open = True
-    try:
-        yield
-    finally:
-        gate.held_open = False
-
-
 def refit_gate(model: nn.Module, recipe: Recipe, samples: Dataset[Sample]) -> None:
     """Fit `model`'s gate, if it has one, to samples like the run's, half of them clean."""
-    gate = _gate(model, recipe)
-    if gate is None or not isinstance(samples, ReflectionSamples):
+    gate = getattr(model, "gate", None)
+    if not isinstance(gate, ReflectionGate) or not recipe.gate_samples:
         return
+    assert isinstance(samples, ReflectionSamples)
     trained_on = recipe.steps * recipe.batch_size
     count = min(recipe.gate_samples, trained_on // 2 + 1)  # a short run stays short
     balanced = replace(recipe, clean_share=0.5, synthetic_share=recipe.synthetic_share / 2)

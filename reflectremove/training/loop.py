@@ -14,7 +14,7 @@ from torch.utils.data import DataLoader
 from .._utils.devices import pick_device, pick_precision
 from ..errors import needs_extra
 from .blocks import tuned_blocks
-from .gate import gate_held_open, refit_gate
+from .gate import refit_gate
 from .recipe import Recipe
 from .run_folder import RunFolder
 from .state import TrainingState
@@ -57,12 +57,9 @@ def train(
     folder = RunFolder(Path(output), state, data.held_out, writes=accelerator.is_main_process)
     if folder.state_file.exists():
         state.load(folder.state_file)
-    if (
-        len(set(accelerator.gather(torch.tensor([state.step], device=accelerator.device)).tolist()))
-        > 1
-    ):
+    if (accelerator.gather(torch.tensor([state.step]).to(accelerator.device)) != state.step).any():
         raise ValueError(f"every machine must see the same {output}: put it on shared storage")
-    with folder, tuned_blocks(model.train(), recipe), gate_held_open(model, recipe):
+    with folder, tuned_blocks(model.train(), recipe):
         prepared = accelerator.prepare(model)
         try:
             _run(accelerator, prepared, loss, data, state, folder)
@@ -135,10 +132,7 @@ def _run(
             progress.update(bar, completed=state.step, loss=f"loss {value.item():.4f}")
             if state.step == recipe.steps:
                 refit_gate(state.average, recipe, data.samples)
-            if (
-                saving
-                and (not bad_steps or state.step == recipe.steps)
-                and (summary := folder.save(sample))
-            ):
+            worth_saving = saving and (not bad_steps or state.step == recipe.steps)
+            if worth_saving and (summary := folder.save(sample)):
                 console.print(summary, markup=False, highlight=False)
             started = time.perf_counter()

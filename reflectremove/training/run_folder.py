@@ -59,11 +59,8 @@ class RunFolder:
             self.losses.append(loss)
             self.seconds.append(seconds)
             self.board.add_scalar("train/loss", loss, self.state.step)
-            self.board.add_scalar(
-                "train/rate_factor",
-                self.state.recipe.rate_factor(self.state.step - 1),
-                self.state.step,
-            )
+            factor = self.state.recipe.rate_factor(self.state.step - 1)
+            self.board.add_scalar("train/rate_factor", factor, self.state.step)
 
     def save(self, batch: Sequence[Tensor]) -> str | None:
         """Score, draw and save the averaged model, and return a line that sums it up."""

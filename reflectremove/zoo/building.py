@@ -1,9 +1,9 @@
 """The model that a name in a recipe or on the command line stands for."""
 
-import pkgutil
 import re
 import runpy
 from collections.abc import Sequence
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -28,23 +28,19 @@ def build_model(source: str, options: dict[str, Any], weights: Path | None = Non
         family, _, size = name.partition("_")
         if family not in ("gfrrn", "grl"):
             raise ValueError(f"unknown model {source!r}; after new: comes gfrrn_SIZE or grl_SIZE")
-        model: Any = (
-            gfrrn(size, **dict[str, Any](backbone=True) | options)
-            if family == "gfrrn"
-            else grl(size, **options)
-        )
+        fresh: dict[str, Any] = {"backbone": True} | options
+        model: Any = gfrrn(size, **fresh) if family == "gfrrn" else grl(size, **options)
     elif home and name.isidentifier() and not Path(source).exists():
-        factory = runpy.run_path(home).get(name) if home.endswith(".py") else _resolve(source)
+        factory = (runpy.run_path(home) if home.endswith(".py") else vars(import_module(home))).get(
+            name
+        )
         model = factory(**options) if callable(factory) else None
         if not isinstance(model, nn.Module):
             raise ValueError(f"{source} must name a class or function that gives an nn.Module")
     else:
         options = dict(options)
         model = from_pretrained(source, architecture=options.pop("architecture", None))
-        if (
-            isinstance(model, GRL)
-            and tuple(options.get("depths", model.config.depths)) != model.config.depths
-        ):
+        if isinstance(model, GRL) and "depths" in options:
             model = deepened(model, options["depths"])
         model = reconfigured(model, options)
     if weights is not None:
@@ -64,10 +60,3 @@ def deepened(model: GRL, depths: Sequence[int]) -> GRL:
     load_strictly(deeper, fresh | model.state_dict(), "the shallower model")
     deeper.card = model.card
     return deeper.eval()
-
-
-def _resolve(source: str) -> Any:
-    try:
-        return pkgutil.resolve_name(source)
-    except AttributeError:
-        return None

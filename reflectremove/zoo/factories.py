@@ -50,9 +50,8 @@ def gfrrn(
             )
         if backbone:
             raise ValueError("pretrained weights bring their own backbone")
-        return cast(
-            GFRRN, reconfigured(from_pretrained(table.DEFAULT), options).to(pick_device(device))
-        )
+        trained = reconfigured(from_pretrained(table.DEFAULT), options)
+        return cast(GFRRN, trained.to(pick_device(device)))
 
     model = GFRRN(with_options(gfrrn_config.SIZES[size], options))
     if backbone:
@@ -98,11 +97,7 @@ def grl(
     defaults = {"channels": 3, "scale": 1} | dict.fromkeys(given)
     wanted = given | {"channels": channels, "scale": config.scale}
     of_task = {name: entry for name, entry in table.OFFICIAL.items() if entry.task == task}
-    names = [
-        n
-        for n, entry in of_task.items()
-        if entry.size == size and defaults | entry.choice == wanted
-    ]
+    names = [n for n, e in of_task.items() if (e.size, defaults | e.choice) == (size, wanted)]
     if (size, task, wanted) == ("tiny", "denoise", defaults):
         names = ["grl_tiny_denoise"]
     if not names:

@@ -69,11 +69,7 @@ def from_pretrained(
         model = _load_saved(source, revision=revision, token=token, **cache)
     else:
         close = difflib.get_close_matches(str(source), table.ZOO)
-        hint = (
-            f"Did you mean {' or '.join(close)}?"
-            if close
-            else "`reflectremove list` gives the names."
-        )
+        hint = f"Did you mean {' or '.join(close)}?" if close else "See `reflectremove list`."
         raise WeightsError(
             f"{str(source)!r} is not a zoo name, a file, a folder or a Hub id. {hint}"
         )

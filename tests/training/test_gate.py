@@ -89,7 +89,7 @@ def test_the_trainer_holds_the_gate_open_and_then_refits_it(pairs, tmp_path):
         reconfigured(gated, {"gate": False}).state_dict(), plain.state_dict()
     )
     assert not torch.equal(gated.gate.weight, before)
-    for network in (model, gated):  # each gate acts again
+    for network in (model.eval(), gated):  # each gate acts again
         assert not torch.equal(
             network(PHOTOS)[0], reconfigured(network, {"gate": False})(PHOTOS)[0]
         )

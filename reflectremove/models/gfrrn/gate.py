@@ -15,7 +15,7 @@ class ReflectionGate(nn.Module):
     """How much of the correction to make, from 0 to 1: a logistic model of the decoder's maps.
 
     A network that must also learn to leave clean photos alone removes too little from the rest.
-    So the trainer holds this gate open, and fits it afterwards. A new one is open.
+    So the gate is open in train mode, and fitted afterwards. A new one is open.
 
     A faint reflection is the hardest to detect, and removing one wrongly does the least harm. So a
     further `allowance` of the correction, as an RMS in [0, 1] units, passes whatever the odds.
@@ -26,7 +26,7 @@ class ReflectionGate(nn.Module):
 
     def __init__(self, dims: Sequence[int], allowance: float = 0.0) -> None:
         super().__init__()
-        self.allowance, self.held_open = allowance, False
+        self.allowance = allowance
         self.register_buffer("weight", torch.zeros(4 * sum(dims)))
         self.register_buffer("bias", torch.full((1,), _OPEN_LOGIT))
 
@@ -47,7 +47,7 @@ class ReflectionGate(nn.Module):
         self, layers: Sequence[Tensor], photo: Tensor, decoded: Sequence[Tensor]
     ) -> Sequence[Tensor]:
         """Draw T towards the photo, and R and N towards zero."""
-        if self.held_open:
+        if self.training:
             return layers
         correction = layers[0] - photo
         size = (at_least_float32(correction).square().mean((1, 2, 3)) + 1e-10).sqrt()

@@ -2,7 +2,6 @@
 
 import torch
 import torch.nn.functional as F
-from einops import repeat
 from torch import Tensor, nn
 
 from ...hub.model import HubModel
@@ -127,11 +126,6 @@ class GRL(HubModel[GRLConfig]):
         return out[:, : height * config.scale, : width * config.scale].permute(0, 3, 1, 2)
 
 
-class _Nearest(nn.Module):
-    def forward(self, x: Tensor) -> Tensor:
-        return repeat(x, "b h w c -> b (h 2) (w 2) c")
-
-
 def _head(config: GRLConfig) -> nn.Sequential:
     if config.head == "plain":
         return Steps(conv(config.dim, config.out_channels))
@@ -143,7 +137,7 @@ def _head(config: GRLConfig) -> nn.Sequential:
         if config.head == "pixelshuffle":
             steps += [conv(_HEAD_DIM, _HEAD_DIM * factor**2), DepthToSpace(factor)]
         else:
-            steps += [_Nearest(), conv(_HEAD_DIM, _HEAD_DIM), nn.LeakyReLU(0.2)]
+            steps += [nn.Upsample(scale_factor=2), conv(_HEAD_DIM, _HEAD_DIM), nn.LeakyReLU(0.2)]
     if config.head == "nearest":
         steps += [conv(_HEAD_DIM, _HEAD_DIM), nn.LeakyReLU(0.2)]
     return Steps(*steps, conv(_HEAD_DIM, config.out_channels))
