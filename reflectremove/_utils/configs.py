@@ -1,5 +1,6 @@
 """Frozen dataclasses whose values are checked, for configs, cards and recipes."""
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Annotated, Any, TypeVar, dataclass_transform
 
@@ -7,6 +8,10 @@ import pydantic
 
 Config = TypeVar("Config")
 Share = Annotated[float, pydantic.Field(ge=0, le=1)]
+# Bounds on what a file can ask to be built.
+Width = Annotated[int, pydantic.Field(ge=1, le=4096)]
+Count = Annotated[int, pydantic.Field(ge=0, le=128)]
+Few = Annotated[int, pydantic.Field(ge=1, le=64)]
 
 
 @dataclass_transform(frozen_default=True)
@@ -20,10 +25,15 @@ def from_mapping(cls: type[Config], values: Mapping[str, Any]) -> Config:
     try:
         return cls(**values)
     except pydantic.ValidationError as error:
-        fault = error.errors()[0]
+        faults = error.errors()
+        # Of a union's members, report on the one that came closest.
+        counts = Counter(x["loc"][:2] for x in faults)
+        fault = min(faults, key=lambda x: counts[x["loc"][:2]])
         name, cause = ".".join(map(str, fault["loc"])), fault["msg"].removeprefix("Value error, ")
         if fault["type"] == "unexpected_keyword_argument":
-            cause = f"no such option; choose from {', '.join(cls.__dataclass_fields__)}"  # type: ignore[attr-defined]
+            cause = "no such option" + f"; choose from {', '.join(cls.__dataclass_fields__)}" * (
+                "." not in name
+            )  # type: ignore[attr-defined]
         elif name and fault["type"] != "missing":
             cause += f", got {fault['input']!r}"
         raise ValueError(f"{name}: {cause}" if name else cause) from None

@@ -1,5 +1,9 @@
 """Choosing a device and a precision at run time."""
 
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Literal
 
 import torch
@@ -13,7 +17,7 @@ def pick_device(device: str | torch.device = "auto") -> torch.device:
         torch.accelerator.current_accelerator(check_available=True) if device != "cpu" else None
     )
     if device == "auto":
-        return accelerator or torch.device("cpu")
+        return accelerator if accelerator and _computes(accelerator) else torch.device("cpu")
     try:
         chosen = torch.device(device)
     except RuntimeError as error:
@@ -21,6 +25,38 @@ def pick_device(device: str | torch.device = "auto") -> torch.device:
     if chosen.type != "cpu" and (accelerator is None or accelerator.type != chosen.type):
         raise ValueError(f"device {device!r} is not available on this machine")
     return chosen
+
+
+def _computes(device: torch.device) -> bool:
+    """A build of torch can see a card that it has no kernels for."""
+    try:
+        return torch.ones(1, device=device).add(1).item() == 2
+    except RuntimeError as error:
+        cause = str(error).splitlines()[0]
+        warnings.warn(f"using the CPU, because {device} fails: {cause}", stacklevel=3)
+        return False
+
+
+def is_out_of_memory(error: RuntimeError) -> bool:
+    """Apple's GPUs and the CPU raise a plain `RuntimeError`."""
+    words = re.search("out of memory|can't allocate memory", str(error))
+    return isinstance(error, torch.OutOfMemoryError) or words is not None
+
+
+@contextmanager
+def computing_in(dtype: torch.dtype, device: torch.device) -> Iterator[None]:
+    """Autocast to bfloat16, or hold float32 to all its bits: cuDNN would round it to TF32."""
+    convolutions = torch.backends.cudnn.conv  # type: ignore[attr-defined]
+    before = convolutions.fp32_precision
+    exact = device.type == "cuda" and dtype == torch.float32 and before != "ieee"
+    try:
+        if exact:
+            convolutions.fp32_precision = "ieee"
+        with torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16):
+            yield
+    finally:
+        if exact:
+            convolutions.fp32_precision = before
 
 
 def pick_precision(device: torch.device, precision: str = "auto") -> torch.dtype:

@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import warnings
 
 import typer
 
@@ -30,6 +31,7 @@ def main() -> None:
     # On Linux, torch then takes large tensors as huge pages, and spends far less on page faults.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # and clean up
+    warnings.showwarning = lambda message, *_, **__: complain(f"warning: {message}")
     try:
         app(prog_name="reflectremove")
     except (ValueError, OSError, WeightsError, ModuleNotFoundError, FloatingPointError) as error:

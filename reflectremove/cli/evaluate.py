@@ -2,30 +2,33 @@
 
 import json
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
 from .._utils.atomic import write_atomically
 from .._utils.tasks import Synthesised
 from ..zoo.table import DEFAULT
-from .options import ArchitectureOption, DeviceOption, PrecisionOption
+from .options import (
+    ArchitectureOption,
+    DeviceOption,
+    ModelOption,
+    OverwriteOption,
+    PrecisionOption,
+    WeightsOption,
+)
 
 
 def evaluate(
     sets: Annotated[
         list[Path], Argument(help="Folders of pairs, their parent, or folders of clean photos.")
     ],
-    model: Annotated[
-        str | None,
-        Option("--model", "-m", help=f"As for restore, or file.py:factory. Default: {DEFAULT}."),
-    ] = None,
-    weights: Annotated[
-        Path | None, Option(help="A state dict to load into a file.py:factory model.")
-    ] = None,
+    model: ModelOption = None,
+    weights: WeightsOption = None,
     outputs: Annotated[
         Path | None, Option(help="Score this folder of another method's results instead.")
     ] = None,
+    save_to: Annotated[Path | None, Option(help="Also save the results here.")] = None,
     protocol: Annotated[
         Literal["stored", "gfrrn", "grl"], Option(help="Ours, or a paper's.")
     ] = "stored",
@@ -39,39 +42,35 @@ def evaluate(
     set_weights: Annotated[
         str | None, Option(help="Each set's weight in the average, as 20,200,199.")
     ] = None,
-    json_file: Annotated[Path | None, Option("--json", help="Also write the scores here.")] = None,
+    json_file: Annotated[
+        Path | None, Option("--json", help="Also write each picture's scores here.")
+    ] = None,
     architecture: ArchitectureOption = None,
     device: DeviceOption = "auto",
     precision: PrecisionOption = "auto",
+    overwrite: OverwriteOption = False,
 ) -> None:
     """Give PSNR and SSIM for each set, beside the untouched input's."""
-    from .._utils.devices import pick_device
-    from ..data.degradations import Damage
-    from ..evaluation.protocols import evaluate, find_sets
-    from ..zoo.building import build_model
+    from ..evaluation.protocols import evaluate
+    from ..zoo.building import chosen_model
 
-    network = None
-    if model or not outputs:
-        options = {"architecture": architecture} if architecture else {}
-        network = build_model(model or DEFAULT, options, weights).to(pick_device(device))
-    usage = getattr(network, "usage", None)
-    kind = task or getattr(usage, "task", None)
-    damage = Damage(
-        task=kind if kind in get_args(Synthesised) else "paired",
-        sigma=sigma,
-        quality=quality,
-        scale=scale or getattr(usage, "scale", 4 if kind == "sr" else 1),
-        channels=1 if grey else getattr(usage, "out_channels", 3),
-    )
+    network = chosen_model(model, architecture, weights, device) if model or not outputs else None
+    damage: dict[str, Any] = {"task": task, "scale": scale, "channels": 1 if grey else None}
     report = evaluate(
-        list(find_sets(sets)),
-        model=network,
+        network,
+        sets,
         outputs=outputs,
+        save_to=save_to,
         protocol=protocol,
-        damage=damage,
         weights=[float(weight) for weight in set_weights.split(",")] if set_weights else None,
         precision=precision,
+        overwrite=overwrite,
+        sigma=sigma,
+        quality=quality,
+        **{name: value for name, value in damage.items() if value},
     )
+    if network is not None:
+        report["model"]["name"] = Path(model or DEFAULT).name
     _print_table(report)
     if json_file:
         write_atomically(json_file, json.dumps(report, indent=2).encode() + b"\n")

@@ -6,8 +6,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from ..zoo.table import DEFAULT, WEIGHTS, ZOO, list_pretrained
-from .options import ArchitectureOption, DeviceOption, ModelOption, OverwriteOption
+from ..zoo.table import WEIGHTS, ZOO, list_pretrained
+from .options import ArchitectureOption, DeviceOption, ModelOption, OverwriteOption, WeightsOption
 
 
 def list_models(pattern: Annotated[str, Argument(help="Such as 'sr_*'.")] = "*") -> None:
@@ -18,7 +18,8 @@ def list_models(pattern: Annotated[str, Argument(help="Such as 'sr_*'.")] = "*")
 
 def export(
     output: Annotated[Path, Option("--output", "-o", help="The .onnx file to write.")],
-    model: ModelOption = DEFAULT,
+    model: ModelOption = None,
+    weights: WeightsOption = None,
     size: Annotated[str, Option(help="The input's HEIGHTxWIDTH, or one side.")] = "224x224",
     architecture: ArchitectureOption = None,
     overwrite: OverwriteOption = False,
@@ -27,10 +28,10 @@ def export(
     if not (match := re.fullmatch(r"(\d+)(?:x(\d+))?", size)):
         raise ValueError(f"the size must look like 224x320, got {size!r}")
     from ..inference.export import export_onnx
-    from ..zoo.loading import from_pretrained
+    from ..zoo.building import chosen_model
 
     height, width = int(match[1]), int(match[2] or match[1])
-    network = from_pretrained(model, architecture=architecture)
+    network = chosen_model(model, architecture, weights, "cpu")
     export_onnx(network, output, (height, width), overwrite=overwrite)
     print(f"Wrote {output}, for inputs {height} high and {width} wide")
 
@@ -42,10 +43,11 @@ def publish(
     private: Annotated[bool, Option("--private", help="Create private repos.")] = False,
 ) -> None:
     """Publish every shipped model to the Hugging Face Hub, as ACCOUNT/NAME."""
-    from ..hub.transport import CONFIG_FILE, upload
+    from ..hub.model import publish_folder
+    from ..hub.transport import CONFIG_FILE
 
     for config in sorted(WEIGHTS.glob(f"*/{CONFIG_FILE}")):
-        print(upload(config.parent, f"{account}/{config.parent.name}", private=private, token=None))
+        print(publish_folder(config.parent, f"{account}/{config.parent.name}", private, None))
 
 
 def demo(

@@ -1,17 +1,24 @@
 """What several subcommands share."""
 
 import sys
+from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Option
 
-ModelOption = Annotated[
-    str,
-    Option("--model", "-m", help="A zoo name, a saved folder, a Hub id or an authors' checkpoint."),
-]
+from ..zoo.table import DEFAULT
+
+MODEL_HELP = (
+    f"A zoo name, saved folder, Hub id, authors' checkpoint or file.py:factory. Default: {DEFAULT}."
+)
+ModelOption = Annotated[str | None, Option("--model", "-m", help=MODEL_HELP)]
 ArchitectureOption = Annotated[
     str | None,
     Option(help="For a renamed GRL checkpoint: the official name whose architecture it has."),
+]
+WeightsOption = Annotated[
+    Path | None,
+    Option(help="A run's last/ or best/, or a state dict, for a file.py:factory model."),
 ]
 DeviceOption = Annotated[str, Option(help="auto, cpu, cuda, cuda:1, ...")]
 PrecisionOption = Annotated[

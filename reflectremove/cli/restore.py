@@ -1,31 +1,45 @@
 """`reflectremove restore`"""
 
-import warnings
+import os
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Exit, Option
 
 from ..zoo.table import DEFAULT
 from .options import (
+    MODEL_HELP,
     ArchitectureOption,
     DeviceOption,
-    ModelOption,
     OverwriteOption,
     PrecisionOption,
+    WeightsOption,
     complain,
 )
 from .plan import Job, plan
-
-if TYPE_CHECKING:
-    from torch import nn
+from .report import Fate, Report
 
 
 def restore(
     inputs: Annotated[list[Path], Argument(help="Pictures, or folders of them.")],
     output: Annotated[Path, Option("--output", "-o", help="A folder, or a file for one picture.")],
-    model: ModelOption = DEFAULT,
+    models: Annotated[
+        list[str] | None, Option("--model", "-m", help=f"{MODEL_HELP} Several run in order.")
+    ] = None,
     strength: Annotated[float, Option(min=0, max=1, help="0 returns the input.")] = 1.0,
+    mask: Annotated[
+        Path | None,
+        Option(help="White is cleaned and black is kept. A picture, or a folder of them."),
+    ] = None,
+    force: Annotated[
+        bool, Option("--force", help="Clean photos that seem to have no reflection too.")
+    ] = False,
+    fast: Annotated[bool, Option("--fast", help="Take the model's quickest setting.")] = False,
+    report_file: Annotated[
+        Path | None, Option("--report", help="Write each file's outcome, score and change as JSON.")
+    ] = None,
     reflection: Annotated[
         bool, Option("--reflection", help="Also save the removed reflection, as NAME.reflection.")
     ] = False,
@@ -40,6 +54,7 @@ def restore(
         Path | None, Option(help="A dual-pixel model's right view, or a folder of them.")
     ] = None,
     tile: Annotated[int | None, Option(help="The side of GRL's tiles.")] = None,
+    weights: WeightsOption = None,
     architecture: ArchitectureOption = None,
     device: DeviceOption = "auto",
     precision: PrecisionOption = "auto",
@@ -47,78 +62,87 @@ def restore(
         bool, Option("--verbose", "-v", help="Say which device, precision and kernel run.")
     ] = False,
 ) -> None:
-    """Restore pictures. Outputs that exist are skipped, so a rerun finishes a batch."""
-    jobs, faults = plan(inputs, output, reflection=reflection, comparison=comparison, right=right)
-    todo = []
-    for job in jobs:
-        if not overwrite and job.output.exists() and job.output.samefile(job.source):
-            faults.append(f"{job.source}: the output is the input; --overwrite would replace it")
-        elif not overwrite and all(target.exists() for target in job.targets):
-            complain(f"{job.output}: exists, skipped; --overwrite would replace it")
-        else:
-            todo.append(job)
-    for fault in faults:
-        complain(fault)
-
-    failed = 0
-    if todo:
-        from ..inference.api import check_options
-        from ..inference.runner import describe, usage_of
-        from ..zoo.loading import from_pretrained
-
-        network = from_pretrained(model, device=device, architecture=architecture)
-        check_options(usage_of(network), strength, tile, reflection)
-        if verbose:
-            complain(f"{model}: {describe(network, precision)}")
-        options = {
-            "strength": strength,
-            "strip_metadata": strip_metadata,
-            "precision": precision,
-            "tile": tile,
+    """Restore pictures. Outputs that exist are kept, so a rerun finishes a batch."""
+    report, todo = Report(report_file, overwrite), []
+    extras = ["reflection"] * reflection + ["comparison"] * comparison
+    for job in plan(inputs, output, extras, right, report):
+        target = job.targets["output"]
+        missing = {
+            role: x for role, x in job.targets.items() if overwrite or not os.path.lexists(x)
         }
-        failed = _run(network, todo, overwrite, options)
-    print(f"{len(todo) - failed} restored, {failed + len(faults)} failed")
-    if failed or faults:
+        if not overwrite and os.path.exists(target) and target.samefile(job.source):
+            report.add(
+                job.source, "failed", "the output is the input; --overwrite would replace it"
+            )
+        elif missing:
+            todo.append((job, missing))
+        else:
+            report.add(job.source, "kept", output=target)
+
+    if todo:
+        from ..inference.job import check_models, run_job
+        from ..inference.masks import find_mask, read_mask
+        from ..inference.pipeline import Options
+        from ..inference.runner import Runner
+        from ..pictures.comparison import rms_change
+        from ..zoo.building import chosen_model
+
+        shared_mask = read_mask(mask) if mask and not mask.is_dir() else None
+        options = Options(strength, shared_mask, force, fast, precision, tile)
+        names: list[str | None] = [*models] if models else [None]
+        # --weights and --architecture describe the first model.
+        networks = [chosen_model(names[0], architecture, weights, device)]
+        networks += [chosen_model(name, None, None, device) for name in names[1:]]
+        check_models(networks, reflection, mask is not None)
+        for name, network in zip(names, networks, strict=True) if verbose else ():
+            complain(f"{name or DEFAULT}: {Runner(network, precision)}")
+
+        def do(job: Job, targets: dict[str, Path], advance: Callable[[float], None]) -> None:
+            own = replace(options, progress=advance)
+            if mask and mask.is_dir():
+                own = replace(own, mask=read_mask(find_mask(mask, job.name)))
+            _, given, (result, score, _), notes = run_job(
+                networks,
+                job.source,
+                targets,
+                own,
+                right=job.right,
+                overwrite=overwrite,
+                strip_metadata=strip_metadata,
+            )
+            fate: Fate = (
+                "kept" if "output" not in targets else "unchanged" if result is given else "cleaned"
+            )
+            change = rms_change(given, result) if report_file else None
+            note = "".join(f"warning: {note}" for note in notes)
+            report.add(job.source, fate, note, job.targets["output"], score=score, change=change)
+
+    try:
+        if todo:
+            _run_all(todo, do, report)
+    finally:
+        report.close()
+    if report.count("failed"):
         raise Exit(1)
 
 
-def _run(network: "nn.Module", jobs: list[Job], overwrite: bool, options: dict[str, Any]) -> int:
-    """Do every job that can be done, and count the others."""
+def _run_all(
+    todo: list[tuple[Job, dict[str, Path]]], do: Callable[..., None], report: Report
+) -> None:
+    """Do every job that can be done, and report the others."""
     from rich.console import Console
     from rich.progress import Progress
 
-    from ..inference.api import restore
-
-    failed, console = 0, Console(stderr=True, soft_wrap=True)
+    console = Console(stderr=True, soft_wrap=True)
     with Progress(console=console, disable=not console.is_terminal, transient=True) as progress:
-        bar = progress.add_task("Restoring", total=len(jobs))
-        for done, job in enumerate(jobs):
-
-            def advance(share: float, done: int = done) -> None:
-                progress.update(bar, completed=done + share)
-
-            output, reflection, comparison = (
-                path if path and (overwrite or not path.exists()) else None
-                for path in (job.output, job.reflection, job.comparison)
-            )
-            with warnings.catch_warnings(record=True) as notes:
-                try:
-                    restore(
-                        network,
-                        job.source,
-                        output,
-                        reflection=reflection,
-                        comparison=comparison,
-                        right=job.right,
-                        overwrite=overwrite,
-                        progress=advance,
-                        **options,
-                    )
-                except (ValueError, OSError, RuntimeError, MemoryError) as error:
-                    failed += 1
-                    cause = str(error).removeprefix(f"{job.source}: ") or "out of memory"
-                    complain(f"{job.source}: {cause}")
-            for note in notes:
-                complain(f"{job.source}: warning: {note.message}")
-            advance(1)
-    return failed
+        bar = progress.add_task("Restoring", total=len(todo))
+        for done, (job, targets) in enumerate(todo):
+            try:
+                do(
+                    job,
+                    targets,
+                    lambda share, done=done: progress.update(bar, completed=done + share),
+                )
+            except (ValueError, OSError, RuntimeError, MemoryError) as error:
+                cause = str(error).removeprefix(f"{job.source}: ") or "out of memory"
+                report.add(job.source, "failed", cause)

@@ -6,6 +6,8 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from .options import DeviceOption, WeightsOption
+
 
 def train(
     output: Annotated[
@@ -14,6 +16,13 @@ def train(
     pairs: Annotated[list[Path] | None, Option(help="A folder of real pairs. Repeatable.")] = None,
     photos: Annotated[
         list[Path] | None, Option(help="A folder of clean photos to synthesise from. Repeatable.")
+    ] = None,
+    validation: Annotated[
+        list[Path] | None, Option(help="A folder to score each save on. Repeatable.")
+    ] = None,
+    unpaired: Annotated[
+        list[Path] | None,
+        Option(help="A folder of photos with reflections, for the gate. Repeatable."),
     ] = None,
     preset: Annotated[str, Option(help="A named recipe, or a TOML file.")] = "finetune",
     model: Annotated[
@@ -24,18 +33,18 @@ def train(
             help="Weights to start from, new:gfrrn_tiny, new:grl_small, or file.py:factory.",
         ),
     ] = None,
-    weights: Annotated[
-        Path | None, Option(help="A state dict to load into a file.py:factory model.")
-    ] = None,
+    weights: WeightsOption = None,
     steps: Annotated[int | None, Option(help="Short for --set steps=N.")] = None,
     changes: Annotated[
         list[str] | None,
         Option("--set", help="Change the recipe: crop=256, loss.perceptual=0. Repeatable."),
     ] = None,
+    device: DeviceOption = "auto",
 ) -> None:
     """Train or fine-tune a network. By default, fine-tune the shipped GFRRN."""
     import torch
 
+    from .._utils.tensors import tensor_digest
     from ..training.loop import train
     from ..training.recipe import Recipe
     from ..training.run_folder import as_saved
@@ -46,8 +55,25 @@ def train(
     }
     recipe = Recipe.load(preset, **_parse(changes or []) | given)
     torch.manual_seed(recipe.seed)
-    network = as_saved(build_model(recipe.model, recipe.model_options, weights), output / "last")
-    train(network, output, recipe, pairs=pairs or (), photos=photos or ())
+    options = recipe.model_options
+    if recipe.model.startswith("new:grl") and recipe.task not in ("reflection", "paired"):
+        options = {
+            "task": recipe.task,
+            "channels": recipe.channels,
+            "scale": recipe.scale,
+        } | options
+    network = build_model(recipe.model, options, weights)
+    train(
+        as_saved(network, output / "last"),
+        output,
+        recipe,
+        pairs=pairs or (),
+        photos=photos or (),
+        validation=validation or (),
+        unpaired=unpaired or (),
+        device=device,
+        origin=tensor_digest(network.state_dict()) if weights else None,
+    )
     print(f"The averaged weights are in {output / 'last'}")
 
 

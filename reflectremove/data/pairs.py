@@ -1,20 +1,20 @@
-"""Folders of pairs and photos: finding, checking, holding out and reading them."""
+"""Folders of pairs and photos: finding and reading them."""
 
-import re
-import zlib
 from collections.abc import Iterable, Sequence
+from os import PathLike
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
-from PIL import ExifTags, Image
+from PIL import Image
 from torch import Tensor
 
 from ..errors import PictureError
 from ..pictures.folders import find_pictures
-from ..pictures.reading import open_picture, read_picture
+from ..pictures.reading import read_picture
 
+Folder = str | PathLike[str]
 Sample = tuple[Tensor, ...]  # the input, the truth, then whatever else the loss takes
 Item = TypeVar("Item")
 
@@ -27,6 +27,10 @@ class Pair(NamedTuple):
 
     inputs: tuple[Path, ...]
     target: Path
+
+
+def as_paths(folders: Folder | Iterable[Folder]) -> list[Path]:
+    return [Path(folders)] if isinstance(folders, str | PathLike) else list(map(Path, folders))
 
 
 def has_pairs(folder: Path) -> bool:
@@ -43,60 +47,40 @@ def by_name(folder: Path) -> dict[str, Path]:
     return found
 
 
-def find_pairs(folder: Path, scale: int = 1) -> list[Pair]:
-    """Match a folder's files by name. One error names missing partners and size mismatches."""
+def find_pairs(folder: Path, faults: list[str] | None = None) -> list[Pair]:
+    """Match a folder's files by name. Missing partners go into `faults`, or raise one error."""
     layout = next((names for names in LAYOUTS if all((folder / n).is_dir() for n in names)), None)
     if layout is None:
         choices = ", or ".join(" and ".join(f"{name}/" for name in names) for names in LAYOUTS)
         raise PictureError(f"{folder} holds no pairs: it needs {choices}")
     sides = {side: by_name(folder / side) for side in layout}
-    pairs, faults = [], []
+    pairs, found = [], [] if faults is None else faults
     for name in sorted(set().union(*sides.values())):
         *inputs, target = paths = [files[name] for files in sides.values() if name in files]
         if absent := [side for side, files in sides.items() if name not in files]:
-            faults.append(f"{paths[0]} has no partner in {absent[0]}/")
-            continue
-        size = upright_size(target)
-        for path in inputs:
-            if (found := upright_size(path)) != (size[0] // scale, size[1] // scale):
-                faults.append(
-                    f"{path} is {found[0]}x{found[1]} but {target} is {size[0]}x{size[1]}"
-                )
-        pairs.append(Pair(tuple(inputs), target))
-    if faults or not pairs:
-        more = [f"and {len(faults) - 20} more"] if len(faults) > 20 else []
-        raise PictureError("\n".join(faults[:20] + more) or f"{folder} holds no pictures")
+            found.append(f"{paths[0]} has no partner in {absent[0]}/")
+        else:
+            pairs.append(Pair(tuple(inputs), target))
+    if not pairs and not found:
+        raise PictureError(f"{folder} holds no pictures")
+    refuse(found if faults is None else [])
     return pairs
 
 
 def find_photos(folders: Iterable[Path]) -> list[Pair]:
-    """The clean photos under `folders`, each checked to be a picture."""
     photos = []
     for folder in folders:
         if not (paths := find_pictures(folder)):
             raise PictureError(f"{folder} holds no pictures")
-        photos += [Pair((), path) for path in paths if upright_size(path)]
+        photos += [Pair((), path) for path in paths]
     return photos
 
 
-def upright_size(path: Path) -> tuple[int, int]:
-    """(width, height) as shown."""
-    with open_picture(path) as image:
-        turned = image.format != "TIFF" and image.getexif().get(ExifTags.Base.Orientation, 1) > 4
-        return (image.height, image.width) if turned else image.size
-
-
-def hold_out(pairs: Sequence[Pair], share: float, pattern: str) -> tuple[list[Pair], list[Pair]]:
-    """Split into (training, held out) by a hash of the scene's name, so new files move no scene."""
-    training, held = [], []
-    for pair in pairs:
-        match = re.match(pattern, pair.target.stem)
-        scene = match[0] if match else pair.target.stem
-        if zlib.crc32(scene.encode(errors="surrogateescape")) / 2**32 < share:
-            held.append(pair)
-        else:
-            training.append(pair)
-    return (training, held) if training else (held, [])
+def refuse(faults: list[str]) -> None:
+    """Raise one error that names the faults, if there are any."""
+    if faults:
+        more = [f"and {len(faults) - 20} more"] if len(faults) > 20 else []
+        raise PictureError("\n".join(faults[:20] + more))
 
 
 def pick(rng: np.random.Generator, items: Sequence[Item]) -> Item:

@@ -12,9 +12,18 @@ from torch.utils.data import Dataset
 from .degradations import quantise
 from .pairs import DecodedPairs, Pair, Sample, pick, to_tensor
 from .settings import SampleSettings
-from .synthesis import glass_blend, log_uniform, match_exposure, paper_blend, regrade, tint
+from .synthesis import (
+    framed,
+    glass_blend,
+    log_uniform,
+    match_exposure,
+    paper_blend,
+    pasted_blend,
+    regrade,
+    tint,
+)
 
-_PAIR_SCENE_SHARE = 0.25
+_PAIR_SCENE_SHARE, _FRAMED_SHARE, _PASTED_SHARE = 0.25, 0.12, 0.1
 
 
 class ReflectionSamples(Dataset[Sample]):
@@ -36,12 +45,17 @@ class ReflectionSamples(Dataset[Sample]):
         draw = rng.random()
         if draw < settings.clean_share:  # teaches the network to leave good photos alone
             clean = self._scene(rng)
+            if self._varies(rng, _FRAMED_SHARE):
+                (clean,) = framed(rng, self._scene(rng), [clean])
             return clean, clean, torch.zeros_like(clean)
         if self.photos and (
             draw < settings.clean_share + settings.synthetic_share or not self.pairs
         ):
             return self._synthetic(rng)
         return self._real(rng)
+
+    def _varies(self, rng: Generator, share: float) -> bool:
+        return self.settings.synthesis == "glass" and rng.random() < share
 
     def _scene(self, rng: Generator) -> Tensor:
         """A photo with no reflection."""
@@ -54,9 +68,16 @@ class ReflectionSamples(Dataset[Sample]):
 
     def _synthetic(self, rng: Generator) -> Sample:
         scene = self._scene(rng)
-        source = self._crop(rng, pick(rng, self.photos))[0]
-        blend = paper_blend if self.settings.synthesis == "paper" else glass_blend
-        blended, reflection = blend(rng, scene, source)
+        if self.pairs and self._varies(rng, _PASTED_SHARE):
+            blended, clean = self._crop(rng, pick(rng, pick(rng, self.pairs)))
+            blended, reflection = pasted_blend(rng, scene, blended, match_exposure(blended, clean))
+        else:
+            source = self._crop(rng, pick(rng, self.photos))[0]
+            blend = paper_blend if self.settings.synthesis == "paper" else glass_blend
+            blended, reflection = blend(rng, scene, source)
+        if self._varies(rng, _FRAMED_SHARE):
+            blended, scene = framed(rng, self._scene(rng), [blended, scene])
+            reflection = reflection * (blended != scene)
         return quantise(blended), scene, reflection
 
     def _real(self, rng: Generator) -> Sample:

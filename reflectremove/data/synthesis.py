@@ -1,6 +1,7 @@
 """Mixing a reflection into a clean photo. Images are `(3, H, W)` floats in [0, 1]."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -25,6 +26,8 @@ def regrade(rng: Generator, scene: Tensor) -> Tensor:
     """Vary sharpness, colour and tone, so that none of them gives a scene's truth away."""
     if rng.random() < 0.12:
         scene = scene[rng.permutation(3).tolist()]
+    if rng.random() < 0.25:
+        scene = _reshade_skin(rng, scene)
     soft = F.avg_pool2d(scene, 3, 1, 1, count_include_pad=False)
     scene = torch.lerp(soft, scene, rng.uniform(0.8, 1.9))
     scene = torch.lerp(scene.mean(0), scene, rng.uniform(0.7, 1.2)).clamp(0, 1)
@@ -34,9 +37,42 @@ def regrade(rng: Generator, scene: Tensor) -> Tensor:
         wall = rng.uniform(0, 0.15) * (1 + 0.1 * _field(rng, scene.shape[1:], cells=2))
         shown = _field(rng, scene.shape[1:], cells=int(rng.integers(3, 7))) + rng.uniform(0, 0.6)
         scene = torch.lerp(wall.expand_as(scene), scene, torch.sigmoid(80 * shown))
+    elif rng.random() < 0.12:  # an interior, or dusk
+        scene = scene * rng.uniform(0.35, 0.75)
     if rng.random() < 0.3:  # prints, film and haze have no true black
-        scene = _screen(scene, rng.uniform(0, 0.13) * tint(rng, 0.15))
+        scene = _screen(scene, log_uniform(rng, 0.02, 0.22) * tint(rng, 0.15))
     return scene
+
+
+def _reshade_skin(rng: Generator, scene: Tensor) -> Tensor:
+    """Darken or lighten what has the hue of skin. Few of the photos show dark skin."""
+    red, green, blue = F.avg_pool2d(scene, 5, 1, 2, count_include_pad=False) + 0.02
+    hue = ((green / red - 0.73) / 0.17) ** 2 + ((blue / green - 0.83) / 0.22) ** 2
+    exponent = log_uniform(rng, 0.8, 2.2)  # a power leaves the sheen that dark skin shows
+    skin = scene * scene.mean(0) ** (exponent - 1) if exponent > 1 else scene**exponent
+    return torch.lerp(scene, skin * min(exponent**-0.5, 1), torch.exp(-(hue**2).clamp(max=20)))
+
+
+def framed(rng: Generator, wall: Tensor, layers: Sequence[Tensor]) -> list[Tensor]:
+    """Show each layer through one pane in `wall`: a picture, a display case or a car's window."""
+    y, x = (torch.linspace(-1, 1, side) for side in wall.shape[1:])
+    y, x = y[:, None] - rng.uniform(-0.25, 0.25), x - rng.uniform(-0.25, 0.25)
+    angles = np.arange(4) * math.pi / 2 + rng.normal(0, 0.1) + rng.normal(0, 0.1, 4)
+    sides = [x * math.cos(a) + y * math.sin(a) - rng.uniform(0.4, 1) for a in angles]
+    outside = torch.stack(sides).amax(0)  # the distance from the pane
+    colour = (rng.uniform(0.03, 0.9) * tint(rng, 0.1)).clamp(max=1).expand_as(wall)
+    wall = torch.lerp(colour, wall, torch.sigmoid(300 * (outside - rng.uniform(0, 0.12))))
+    return [torch.lerp(layer, wall, torch.sigmoid(300 * outside)) for layer in layers]
+
+
+def pasted_blend(
+    rng: Generator, scene: Tensor, blended: Tensor, truth: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Move the light that a real pair's glass added onto another scene."""
+    light = (blended**_GAMMA - truth**_GAMMA).clamp(min=0) / (1.1 - truth**_GAMMA)
+    light = F.avg_pool2d(light, 3, 1, 1, count_include_pad=False) * log_uniform(rng, 0.5, 1.5)
+    light = (light * tint(rng, 0.1)).clamp(max=1)
+    return _screen(scene**_GAMMA, light) ** (1 / _GAMMA), light ** (1 / _GAMMA)
 
 
 def paper_blend(rng: Generator, scene: Tensor, source: Tensor) -> tuple[Tensor, Tensor]:
@@ -56,6 +92,10 @@ def glass_blend(rng: Generator, scene: Tensor, source: Tensor) -> tuple[Tensor, 
     light = source ** (_GAMMA * log_uniform(rng, 0.7, 2))
     if rng.random() < 0.4:  # lamps and sky were brighter than the white they were stored as
         light = light * (1 + rng.uniform(1, 8) * (5 * source.mean(0) - 4).clamp(min=0) ** 2)
+    if rng.random() < 0.2:  # at night, or in a museum, only the brightest things show
+        level = source.mean(0)
+        edge = float(level[::4, ::4].quantile(rng.uniform(0.5, 0.95)))
+        light = light * torch.sigmoid(25 * (level - edge))
     light = _defocus_and_ghost(rng, light)
     if rng.random() < 0.2:  # a lit wall or dust reflects as a flat veil
         light = light + rng.uniform(0, 1) * light.mean()
@@ -64,7 +104,7 @@ def glass_blend(rng: Generator, scene: Tensor, source: Tensor) -> tuple[Tensor, 
     if rng.random() < 0.35:
         light = light * _extent(rng, *scene.shape[1:])
     # A bright scene hides a weak reflection, and a sample that shows none would only teach haze.
-    strength = log_uniform(rng, 0.025, 0.6) * (0.03 + float(scene.square().mean())) ** 0.6
+    strength = log_uniform(rng, 0.03, 0.85) * (0.03 + float(scene.square().mean())) ** 0.6
     light = light * strength / (float(light.square().mean().sqrt()) + 0.01)
 
     passed = 1.0 if rng.random() < 0.4 else rng.uniform(0.8, 1) * tint(rng, 0.015)

@@ -1,9 +1,10 @@
 """Scoring a model, or another method's outputs, on test sets."""
 
+import dataclasses
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import torch
@@ -11,79 +12,147 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor, nn
 
+from .._utils.atomic import write_atomically
 from .._utils.devices import Precision
+from .._utils.tasks import Synthesised
+from .._utils.tensors import tensor_digest
 from ..data.degradations import Damage, crop_to_multiple, quantise
-from ..data.pairs import Pair, by_name, find_pairs, find_photos, has_pairs, read_image, to_tensor
+from ..data.pairs import (
+    Folder,
+    Pair,
+    as_paths,
+    by_name,
+    find_pairs,
+    find_photos,
+    has_pairs,
+    read_image,
+    to_tensor,
+)
 from ..errors import PictureError
 from ..inference.api import restore
-from ..inference.runner import running
+from ..inference.runner import Runner, running
+from ..models.usage import Usage
+from ..models.wrapped import usage_of
+from ..pictures.picture import Picture, convert
+from ..pictures.writing import encode
 from .metrics import PROTOCOLS, Protocol, score
 
 # The papers' Average494 weights each test set by its full size.
 SET_WEIGHTS = {"real20": 20, "objects50": 200, "postcard40": 199, "wild55": 55, "nature20": 20}
 _CAPPED_SETS, _CAPPED_SIDE = ("real20", "nature"), 640
-_COLUMNS = ("input_psnr", "input_ssim", "psnr", "ssim")
+Metric = Callable[[Tensor, Tensor], Any]
 
 
 def evaluate(
-    sets: Sequence[Path],
+    model: nn.Module | None,
+    sets: Folder | Iterable[Folder],
     *,
-    model: nn.Module | None = None,
-    outputs: Path | None = None,
+    outputs: Folder | None = None,
+    save_to: Folder | None = None,
+    metrics: Mapping[str, Metric] | None = None,
     protocol: Protocol = "stored",
-    damage: Damage | None = None,
     weights: Sequence[float] | None = None,
     precision: Precision = "auto",
+    overwrite: bool = False,
+    **damage: Any,
 ) -> dict[str, Any]:
-    """PSNR and SSIM for each set, beside the untouched input's, as JSON-ready values.
+    """PSNR and SSIM for each picture and set, beside the untouched input's, as JSON-ready values.
 
-    `sets` are folders of pairs, or of clean photos to `damage`. `outputs` holds another method's
-    results under the inputs' names, in a subfolder for each set if there are several. The
-    average is weighted by `weights`, or by the number of pictures.
+    Args:
+        model: None scores `outputs`, or the inputs alone.
+        sets: folders of pairs, their parent, or folders of clean photos to damage.
+        outputs: another method's results under the inputs' names, in a subfolder for each set if
+            there are several.
+        save_to: a folder for the model's results, as `SET/NAME.png`.
+        metrics: further scores, each called with the result and the truth as `(1, C, H, W)` floats.
+        weights: of the sets in the average; by default, their sizes.
+        damage: `task`, `sigma`, `quality`, `scale` and `channels`; by default, the model's.
     """
+    folders = list(find_sets(as_paths(sets)))
     if protocol not in PROTOCOLS:
         raise ValueError(f"the protocol must be one of {', '.join(PROTOCOLS)}, got {protocol!r}")
     if model is not None and outputs is not None:
         raise ValueError("score a model or a folder of outputs, not both")
-    if weights is not None and (len(weights) != len(sets) or sum(weights) <= 0):
+    if weights is not None and (len(weights) != len(folders) or sum(weights) <= 0):
         raise ValueError(
-            f"expected a positive weight for each of the {len(sets)} sets, got {weights}"
+            f"expected a positive weight for each of the {len(folders)} sets, got {weights}"
         )
-    damage = damage or Damage()
-    paired = damage.task == "paired"
+    harm = _damage(model, damage)
     files = [
-        find_pairs(f, damage.scale) if paired or has_pairs(f) else find_photos([f]) for f in sets
+        find_pairs(f) if harm.task == "paired" or has_pairs(f) else find_photos([f])
+        for f in folders
     ]
 
-    rows = []
-    for folder, pairs in zip(sets, files, strict=True):
-        name, theirs = folder.resolve().name, None
+    rows: list[dict[str, Any]] = []
+    for folder, pairs in zip(folders, files, strict=True):
+        set_name, theirs, pictures = folder.resolve().name, None, []
         if outputs is not None:
-            theirs = by_name(
-                outputs / name if len(sets) > 1 or (outputs / name).is_dir() else outputs
-            )
-        scores = []
+            own = Path(outputs) / set_name
+            theirs = by_name(own if len(folders) > 1 or own.is_dir() else Path(outputs))
         for pair in pairs:
-            given, truth = _example(pair, name, damage, protocol)
-            untouched = F.interpolate(given[None, : len(truth)], truth.shape[1:], mode="bicubic")[0]
-            results = [untouched]
-            if model is not None:
-                results.append(_run(model, given, protocol, precision))
-            elif theirs is not None:
-                results.append(_their_output(theirs, pair, folder, truth, protocol))
-            scores.append(
-                np.ravel([score(x.numpy(), truth.numpy(), protocol, damage.scale) for x in results])
+            name = "/".join(
+                pair.target.relative_to(folder).with_suffix("").parts[bool(pair.inputs) :]
             )
-        means = dict(zip(_COLUMNS, np.mean(scores, 0).tolist(), strict=False))
-        rows.append({"set": name, "pictures": len(pairs), **means})
+            given, truth = _example(pair, set_name, name, harm, protocol)
+            results = {
+                "input_": F.interpolate(given[None, : len(truth)], truth.shape[1:], mode="bicubic")[
+                    0
+                ]
+            }
+            if model is not None:
+                results[""] = _run(model, given, protocol, precision)
+            elif theirs is not None:
+                results[""] = _their_output(theirs, name, truth, protocol)
+            scores = {}
+            for prefix, x in results.items():
+                found = dict(
+                    zip(
+                        ("psnr", "ssim"),
+                        score(x.numpy(), truth.numpy(), protocol, harm.scale),
+                        strict=True,
+                    )
+                )
+                with torch.no_grad():
+                    found |= {
+                        key: float(f(x.clamp(0, 1)[None], truth[None]))
+                        for key, f in (metrics or {}).items()
+                    }
+                scores |= {prefix + key: value for key, value in found.items()}
+            pictures.append(dict[str, Any]({"name": name, **scores}))
+            if save_to is not None and "" in results:
+                picture = Picture(convert(results[""].permute(1, 2, 0).numpy(), np.uint8))
+                write_atomically(
+                    Path(save_to, set_name, f"{name}.png"), encode(picture, "PNG")[0], overwrite
+                )
+        means = {key: float(np.mean([picture[key] for picture in pictures])) for key in scores}
+        rows.append({"set": set_name, "pictures": len(pairs), **means, "scores": pictures})
 
     shares = weights or [len(pairs) for pairs in files]
-    average = {
-        c: float(np.average([row[c] for row in rows], weights=shares))
-        for c in _COLUMNS
-        if c in rows[0]
+    report: dict[str, Any] = {
+        "protocol": protocol,
+        "method": PROTOCOLS[protocol],
+        "damage": vars(harm),
+        "model": None,
     }
-    return {"protocol": protocol, "method": PROTOCOLS[protocol], "sets": rows, "average": average}
+    if model is not None:
+        report["model"] = {
+            "class": type(model).__name__,
+            "usage": dataclasses.asdict(usage_of(model)),
+        }
+        report["weights_sha256"], report["ran_on"] = (
+            tensor_digest(model.state_dict()),
+            str(Runner(model, precision)),
+        )
+    average = {key: float(np.average([row[key] for row in rows], weights=shares)) for key in means}
+    return report | {"sets": rows, "average": average}
+
+
+def _damage(model: nn.Module | None, given: dict[str, Any]) -> Damage:
+    usage = Usage(scale=4 if given.get("task") == "sr" else 1) if model is None else usage_of(model)
+    settings = {"task": usage.task, "scale": usage.scale, "channels": usage.out_channels} | given
+    return Damage(
+        **settings | ({} if settings["task"] in get_args(Synthesised) else {"task": "paired"})
+    )
 
 
 def find_sets(folders: Sequence[Path]) -> Iterator[Path]:
@@ -94,11 +163,11 @@ def find_sets(folders: Sequence[Path]) -> Iterator[Path]:
 
 
 def _example(
-    pair: Pair, set_name: str, damage: Damage, protocol: Protocol
+    pair: Pair, set_name: str, name: str, damage: Damage, protocol: Protocol
 ) -> tuple[Tensor, Tensor]:
     """(input, truth)"""
     images = [read_image(path, damage.channels) for path in (*pair.inputs, pair.target)]
-    if protocol == "gfrrn":
+    if protocol == "gfrrn" and len({image.size for image in images}) == 1:
         size = np.array(images[0].size)
         if set_name.lower().startswith(_CAPPED_SETS) and size.max() > _CAPPED_SIDE:
             size = size * _CAPPED_SIDE // size.max()
@@ -108,32 +177,32 @@ def _example(
         ]
     *inputs, truth = map(to_tensor, images)
     truth = crop_to_multiple(truth, damage.scale)
+    if any(
+        x.shape[1:] != (truth.shape[1] // damage.scale, truth.shape[2] // damage.scale)
+        for x in inputs
+    ):
+        raise PictureError(f"{pair.inputs[0]} and {pair.target} do not fit each other's size")
     if inputs:
         return torch.cat(inputs), truth
     if damage.task in ("denoise", "demosaic"):
         truth = crop_to_multiple(truth, 8)
-    key = f"{set_name}/{pair.target.name}".split("_")[0]  # the authors' seed
+    key = f"{set_name}/{name}{pair.target.suffix}"  # the authors' seed, which they cut at any "_"
     seed = np.frombuffer(hashlib.sha256(key.encode(errors="replace")).digest(), np.uint32)
     damaged = damage.apply(truth, np.random.RandomState(seed))
     return quantise(damaged) if damage.task == "denoise" and protocol != "grl" else damaged, truth
 
 
 def _run(model: nn.Module, given: Tensor, protocol: Protocol, precision: Precision) -> Tensor:
-    usage = getattr(model, "usage", None)
-    if usage is None or protocol == "gfrrn" or (usage.task, protocol) == ("denoise", "grl"):
+    if protocol == "gfrrn" or (usage_of(model).task, protocol) == ("denoise", "grl"):
         with running(model, precision) as run:
             return run(given[None])[0]
     left, *right = given.clamp(0, 1).split(3)
     return restore(model, left, right=right[0] if right else None, precision=precision)
 
 
-def _their_output(
-    theirs: dict[str, Path], pair: Pair, folder: Path, truth: Tensor, protocol: Protocol
-) -> Tensor:
-    parts = pair.target.relative_to(folder).with_suffix("").parts
-    name = "/".join(parts[1:] if pair.inputs else parts)
+def _their_output(theirs: dict[str, Path], name: str, truth: Tensor, protocol: Protocol) -> Tensor:
     if name not in theirs:
-        raise PictureError(f"the outputs hold no picture named {name}, for {pair.target}")
+        raise PictureError(f"the outputs hold no picture named {name}")
     image, size = read_image(theirs[name], len(truth)), (truth.shape[2], truth.shape[1])
     if image.size != size and protocol != "gfrrn":
         raise PictureError(

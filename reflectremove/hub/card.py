@@ -1,5 +1,7 @@
 """The model card: what someone needs to know before using a set of weights."""
 
+from dataclasses import replace
+
 from .._utils.configs import checked
 
 _UNSTATED = "Not stated."
@@ -16,6 +18,13 @@ class ModelCard:
     scores: str = "Not measured."
     limits: str = _UNSTATED
     licence_id: str = "other"  # the Hub's identifier, such as "mit"
+
+    def without(self, old: "ModelCard") -> "ModelCard":
+        """For weights trained on from those that `old` describes: only its terms still hold."""
+        names = [
+            n for n in vars(self) if "licence" not in n and getattr(self, n) == getattr(old, n)
+        ]
+        return replace(self, **{name: getattr(ModelCard(), name) for name in names})
 
     def markdown(self, architecture: str) -> str:
         """The card, with the header that the Hub reads."""

@@ -1,23 +1,18 @@
 """The base class that lets a network be saved and published."""
 
 import dataclasses
-import json
-import re
 import tempfile
 from os import PathLike
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import torch
-from safetensors.torch import save
 from torch import Tensor, nn
 
-from .._utils.atomic import write_atomically
 from .._utils.tensors import SkipInitialisation, load_strictly, tensor_digest
-from ..errors import WeightsError
 from .card import ModelCard
-from .manifest import FORMAT_VERSION, read_manifest
-from .transport import CARD_FILE, CONFIG_FILE, WEIGHTS_FILE, upload
+from .folder import has_edited_card, write_folder
+from .transport import CARD_FILE, CONFIG_FILE, HUB, WEIGHTS_FILE, create_repo, upload
 
 Config = TypeVar("Config")
 
@@ -31,12 +26,18 @@ class HubModel(nn.Module, Generic[Config]):
 
     def __init__(self, config: Config) -> None:
         super().__init__()
-        self.config = config
-        self.card = ModelCard()
+        self.config, self.card = config, ModelCard()
+        self.card_subject: tuple[ModelCard, float] | None = None  # a loaded card, and `checksum`
 
     def borrowed_tensors(self) -> tuple[dict[str, Tensor], str | None]:
         """The tensors that are published elsewhere, and their digest as published."""
         return {}, None
+
+    def checksum(self) -> float:
+        """Enough to notice that weights have been trained since."""
+        return sum(
+            p.detach().flatten()[:64].cpu().double().abs().sum().item() for p in self.parameters()
+        )
 
     def save_pretrained(self, folder: str | PathLike[str], *, self_contained: bool = False) -> None:
         """Write `config.json`, `model.safetensors` and `self.card` as `README.md`.
@@ -44,26 +45,21 @@ class HubModel(nn.Module, Generic[Config]):
         An unchanged published backbone is left out unless `self_contained`. A `README.md` that
         someone has edited is kept.
         """
-        folder = Path(folder)
         borrowed, digest = self.borrowed_tensors()
         omit = not self_contained and digest is not None and tensor_digest(borrowed) == digest
-        tensors = {
-            name: tensor.cpu().contiguous()
-            for name, tensor in self.state_dict().items()
-            if not (omit and name in borrowed)
-        }
-        manifest = {
-            "format_version": FORMAT_VERSION,
-            "architecture": self.architecture,
-            "config": dataclasses.asdict(self.config),  # type: ignore[call-overload]
-            "self_contained": not omit,
-            "card": dataclasses.asdict(self.card),
-        }
-        files = {WEIGHTS_FILE: save(tensors), CONFIG_FILE: _to_json(manifest)}
-        if not _has_edited_card(folder):
-            files[CARD_FILE] = self.card.markdown(self.architecture).encode()
-        for name, content in files.items():
-            write_atomically(folder / name, content)
+        tensors = {k: x for k, x in self.state_dict().items() if not (omit and k in borrowed)}
+        card = self.card
+        if self.card_subject and self.card_subject[1] != self.checksum():
+            card = card.without(self.card_subject[0])
+        config = dataclasses.asdict(self.config)  # type: ignore[call-overload]
+        write_folder(
+            Path(folder),
+            tensors,
+            card,
+            architecture=self.architecture,
+            config=config,
+            self_contained=not omit,
+        )
 
     @classmethod
     def from_tensors(cls, config: Config, tensors: dict[str, Tensor], source: object) -> Self:
@@ -86,25 +82,18 @@ class HubModel(nn.Module, Generic[Config]):
         """Publish the model and return the commit's URL. Other options go to `upload_folder`."""
         with tempfile.TemporaryDirectory() as folder:
             self.save_pretrained(folder, self_contained=self_contained)
-            return upload(Path(folder), repo_id, private=private, token=token, **upload_options)
+            return publish_folder(Path(folder), repo_id, private, token, **upload_options)
 
 
-def _parsed(card: str) -> list[str]:
-    """A card's words: the header's layout and quotes are the YAML library's choice."""
-    _, header, body = [*card.split("---", 2), "", ""][:3]
-    return [*re.findall(r"\w[\w.-]*", header), body.strip(), card[:3]]
-
-
-def _to_json(manifest: dict[str, Any]) -> bytes:
-    return json.dumps(manifest, indent=2).encode() + b"\n"
-
-
-def _has_edited_card(folder: Path) -> bool:
-    if not (folder / CARD_FILE).exists():
-        return False
-    try:
-        manifest = read_manifest(folder)
-        generated = ModelCard(**manifest["card"]).markdown(manifest["architecture"])
-    except (WeightsError, KeyError, TypeError):
-        return True
-    return _parsed((folder / CARD_FILE).read_text("utf-8", "replace")) != _parsed(generated)
+def publish_folder(
+    folder: Path, repo_id: str, private: bool | None, token: Any, **options: Any
+) -> str:
+    """Commit a saved model. A card that was edited on the Hub is kept."""
+    repo_id = create_repo(repo_id, private, token)
+    with tempfile.TemporaryDirectory() as cache:
+        edited = has_edited_card(
+            HUB + repo_id, token=token, cache_dir=cache, revision=options.get("revision")
+        )
+    return upload(
+        folder, repo_id, [CONFIG_FILE, WEIGHTS_FILE] + [CARD_FILE] * (not edited), token, **options
+    )

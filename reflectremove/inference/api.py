@@ -1,37 +1,38 @@
 """`restore`: a picture in, the same kind of picture out."""
 
-from collections.abc import Callable
-from dataclasses import replace
+import warnings
+from collections.abc import Callable, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
+import numpy as np
 from torch import nn
 
-from .._utils.atomic import check_replaceable
 from .._utils.devices import Precision
-from ..errors import PictureError
-from ..models.usage import Usage
-from ..pictures.comparison import removed_light, side_by_side
-from ..pictures.picture import Picture
-from ..pictures.sources import Source, check_returnable, unpack
-from ..pictures.writing import check_writable, format_of, write_picture
-from .restoration import restore_picture
-from .runner import running, usage_of
-from .separation import remove_reflection
+from ..models.wrapped import usage_of
+from ..pictures.sources import Source, unpack
+from ..pictures.tones import shown
+from .job import Target, run_job
+from .masks import find_mask, read_mask
+from .pipeline import Options
+from .runner import running
+from .separation import score_of
 
-Target = str | PathLike[str] | None
-_SMALLEST_TILE = 16
+Models = nn.Module | Sequence[nn.Module]
 
 
 def restore(
-    model: nn.Module,
+    model: Models,
     image: Source,
-    output: Target = None,
+    output: Target | None = None,
     *,
     strength: float = 1.0,
-    reflection: Target = None,
-    comparison: Target = None,
+    mask: Source | None = None,
+    force: bool = False,
+    fast: bool = False,
+    reflection: Target | None = None,
+    comparison: Target | None = None,
     right: Source | None = None,
     overwrite: bool = False,
     strip_metadata: bool = False,
@@ -39,15 +40,21 @@ def restore(
     tile: int | None = None,
     progress: Callable[[float], None] | None = None,
 ) -> Any:
-    """Restore a picture with a GFRRN or a GRL, on the device that the model is on.
+    """Restore a picture, on the device that the model is on.
 
     Args:
-        image: a path; a PIL image; an `(H, W)` or `(H, W, C)` array; or a `(C, H, W)` or
-            `(B, C, H, W)` tensor. Arrays and tensors are uint8, uint16, or floats in [0, 1].
-        output: a file to write, with the input's metadata.
+        model: a GFRRN, a GRL or another network, or a list of them to run in order.
+        image: a path; a file's bytes, or a binary file object; a PIL image; an `(H, W)` or
+            `(H, W, C)` array; or a `(C, H, W)` or `(B, C, H, W)` tensor. Arrays and tensors are
+            uint8, uint16, or floats in [0, 1].
+        output: a path or binary file object to write, with the input's metadata.
         strength: from 0, which returns the input, to 1.
-        reflection: a file for the removed reflection (GFRRN).
-        comparison: a file for the input and the result side by side.
+        mask: a picture of any size, or a folder with one of the input's name. White is restored
+            and black is kept. It implies `force`.
+        force: make the whole correction, even if the photo seems to have no reflection.
+        fast: take the model's quickest setting.
+        reflection: where to write the removed reflection.
+        comparison: where to write the input and the result side by side.
         right: the second view, for a dual-pixel model; `image` is the left one.
         overwrite: replace files that exist.
         strip_metadata: drop EXIF, XMP and the profile, converting the colours to sRGB.
@@ -56,69 +63,63 @@ def restore(
         progress: called with the share that is done.
 
     Returns:
-        The path of `output` if one is given. Otherwise the result, of the same kind as `image`;
-        a path gives a PIL image.
+        `output` if one is given. Otherwise the result, of the same kind as `image`; a path gives a
+        PIL image, and a file object gives bytes.
     """
-    usage = usage_of(model)
-    check_options(usage, strength, tile, wants_reflection=reflection is not None)
-    targets = {"output": output, "reflection": reflection, "comparison": comparison}
-    paths = {role: Path(target) for role, target in targets.items() if target is not None}
-    _check_paths(list(paths.values()), overwrite)
+    roles = {"output": output, "reflection": reflection, "comparison": comparison}
+    targets = {role: target for role, target in roles.items() if target is not None}
+    options = Options(
+        strength, _mask(mask, image), force, fast, precision, tile, progress or Options.progress
+    )
+    outcome = run_job(
+        _listed(model),
+        image,
+        targets,
+        options,
+        returns=["output"] * (output is None),
+        right=right,
+        overwrite=overwrite,
+        strip_metadata=strip_metadata,
+    )
+    for note in outcome.notes:
+        warnings.warn(note, stacklevel=2)
+    return (
+        Path(output)
+        if isinstance(output, str | PathLike)
+        else outcome.returned.get("output", output)
+    )
 
-    pictures, rebuild = unpack(image, strip_metadata)
-    views = [pictures] if right is None else [pictures, unpack(right, strip_metadata)[0]]
-    if len(views[-1]) != len(pictures) or (right is not None and usage.working_size):
-        raise PictureError("`right` needs a dual-pixel model, and as many pictures as `image`")
-    if paths and len(pictures) > 1:
-        raise PictureError(f"a batch of {len(pictures)} cannot be written to one file")
-    formats = {role: _format(path, image, pictures[0]) for role, path in paths.items()}
-    for role in paths.keys() - {"comparison"}:
-        check_writable(pictures[0], usage.scale, paths[role], formats[role])
-    if output is None:
-        check_returnable(image, pictures[0], usage.task == "demosaic")
 
-    results = []
+def separate(
+    model: Models, image: Source, *, mask: Source | None = None, **options: Any
+) -> tuple[Any, Any]:
+    """The clean picture and the light that was removed from it, each of the same kind as `image`.
+
+    `options` are `restore`'s `strength`, `force`, `fast` and `precision`.
+    """
+    roles, settings = ("output", "reflection"), Options(mask=_mask(mask, image), **options)
+    returned = run_job(_listed(model), image, {}, settings, returns=roles).returned
+    return returned["output"], returned["reflection"]
+
+
+def reflection_score(model: nn.Module, image: Source, *, precision: Precision = "auto") -> Any:
+    """From 0 to 1; above 0.5, the picture has a reflection. A batch gives a list."""
+    if usage_of(model).gate is None:
+        raise ValueError("this model has no gate, so it gives no score; the shipped GFRRNs do")
     with running(model, precision) as run:
-        for picture, *others in zip(*views, strict=True):
-            if not usage.working_size:
-                report = progress or (lambda _: None)
-                result = restore_picture(run, usage, [picture, *others], strength, tile, report)
-            else:
-                colour = remove_reflection(run, usage, picture.colour, strength)
-                result = replace(picture, colour=colour)
-            results.append(result)
-
-    # The main output goes last: if it exists, the whole job was done.
-    for role, make in (("reflection", removed_light), ("comparison", side_by_side)):
-        if role in paths:
-            write_picture(make(pictures[0], results[0]), paths[role], formats[role])
-    if progress and usage.working_size:
-        progress(1.0)
-    if output is None:
-        return rebuild(results)
-    write_picture(results[0], paths["output"], formats["output"])
-    return paths["output"]
+        scores = [score_of(run, shown(picture).colour) for picture in unpack(image).pictures]
+    return scores if getattr(image, "ndim", 0) == 4 else scores[0]
 
 
-def check_options(usage: Usage, strength: float, tile: int | None, wants_reflection: bool) -> None:
-    if not 0 <= strength <= 1:
-        raise ValueError(f"strength must be from 0 to 1, got {strength}")
-    if tile is not None and tile < _SMALLEST_TILE:
-        raise ValueError(f"tile must be at least {_SMALLEST_TILE}, got {tile}")
-    if wants_reflection and not usage.working_size:
-        raise ValueError("only a GFRRN separates a reflection")
+def _listed(model: Models) -> Sequence[nn.Module]:
+    return model if isinstance(model, list | tuple) else [cast(nn.Module, model)]
 
 
-def _check_paths(paths: list[Path], overwrite: bool) -> None:
-    if len({path.resolve() for path in paths}) < len(paths):
-        raise ValueError("output, reflection and comparison must be different files")
-    for path in paths:
-        format_of(path)
-        check_replaceable(path, overwrite)
-
-
-def _format(path: Path, image: Source, picture: Picture) -> str:
-    """The suffix's format; but a misnamed file that keeps its suffix keeps its true format."""
-    if isinstance(image, str | PathLike) and Path(image).suffix == path.suffix and picture.format:
-        return picture.format
-    return format_of(path)
+def _mask(mask: Source | None, image: Source) -> np.ndarray | None:
+    if (
+        isinstance(mask, str | PathLike)
+        and isinstance(image, str | PathLike)
+        and Path(mask).is_dir()
+    ):
+        mask = find_mask(Path(mask), Path(Path(image).name))
+    return None if mask is None else read_mask(mask)

@@ -5,12 +5,21 @@ from os import PathLike
 from pathlib import Path
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from .._utils.atomic import check_replaceable, write_atomically
 from ..errors import needs_extra
 from ..models import Separation
-from .runner import usage_of
+from ..models.wrapped import stages_of, usage_of
+
+
+class _LastStage(nn.Module):
+    def __init__(self, network: nn.Module) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, image: Tensor) -> tuple[Tensor, ...]:
+        return tuple(stages_of(self.network(image))[-1][:3])
 
 
 def export_onnx(
@@ -28,11 +37,15 @@ def export_onnx(
     check_replaceable(path, overwrite)
     if min(size) < 1:
         raise ValueError(f"the size must be at least 1x1, got {size}")
-    names = Separation._fields if usage.task == "reflection" else ("restored",)
+    network = _LastStage(copy.deepcopy(model)).to("cpu", torch.float32).eval()
+    example = torch.zeros(1, usage.in_channels, *size)
     with torch.no_grad():
+        names = (Separation._fields if usage.task == "reflection" else ("restored",))[
+            : len(network(example))
+        ]
         program = torch.onnx.export(
-            copy.deepcopy(model).to("cpu", torch.float32).eval(),
-            (torch.zeros(1, usage.in_channels, *size),),
+            network,
+            (example,),
             input_names=["image"],
             output_names=list(names),
             dynamo=True,
@@ -43,5 +56,5 @@ def export_onnx(
     proto = program.model_proto
     for node in proto.graph.node:
         del node.metadata_props[:]  # stack traces, which hold the paths of this computer
-    write_atomically(path, proto.SerializeToString())
+    write_atomically(path, proto.SerializeToString(), overwrite)
     return path

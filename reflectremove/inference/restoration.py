@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from .._utils.devices import is_out_of_memory
 from ..errors import PictureError
 from ..models.usage import Usage
 from ..pictures.picture import Picture, check_size, to_unit
@@ -17,18 +18,15 @@ from .runner import Runner
 from .tiles import run_tiled, spans
 
 
-def restore_picture(
+def restore_in_tiles(
     run: Runner,
-    usage: Usage,
     views: list[Picture],
     strength: float,
     tile: int | None,
+    fast: bool,
     progress: Callable[[float], None],
 ) -> Picture:
-    """Restore one picture, or the left and right views of a dual-pixel one."""
-    picture, scale = views[0], usage.scale
-    if len(views) != (2 if usage.task == "defocus_dual" else 1):
-        raise PictureError("dual-pixel models, and only those, take a second view as `right`")
+    picture, usage, scale = views[0], run.usage, run.usage.scale
     if views[-1].colour.shape != picture.colour.shape:
         raise PictureError(
             f"the two views differ: {picture.colour.shape} and {views[-1].colour.shape}"
@@ -49,21 +47,24 @@ def restore_picture(
 
     out = np.empty((height * scale, width * scale, channels), picture.colour.dtype)
     tile, unit = tile or usage.tile, usage.multiple
+    margin = usage.tile_margin // 2 if fast else usage.tile_margin
     while True:
         try:
-            rows, columns = (spans(side, tile, usage.tile_margin, unit) for side in picture.size)
+            rows, columns = (spans(side, tile, margin, unit) for side in picture.size)
             run_tiled(restore_tile, out, rows, columns, progress)
             break
-        except torch.OutOfMemoryError:
-            if tile <= unit:
+        except RuntimeError as error:
+            if not is_out_of_memory(error) or tile <= max(unit, 32):
                 raise
             tile = max(tile // 2 // unit, 1) * unit
 
     metadata = picture.metadata
     if channels != picture.colour.shape[2]:  # a grey profile does not fit colour
-        metadata = replace(metadata, icc_profile=None)
-    alpha = None if picture.alpha is None else enlarge(picture.alpha, scale)
-    return replace(picture, colour=out, alpha=alpha, metadata=metadata, half_chroma=False)
+        metadata = replace(metadata, icc_profile=b"")
+    metadata = metadata.fitted(*out.shape[:2], scale=scale) if scale > 1 else metadata
+    return picture.mapped(
+        lambda x: enlarge(x, scale), colour=out, metadata=metadata, half_chroma=False
+    )
 
 
 def _run_on_channels(run: Runner, usage: Usage, views: list[Tensor]) -> Tensor:

@@ -1,18 +1,22 @@
 """Removing reflections from a picture of any size."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
+import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from ..models.usage import Usage
 from ..pictures.resizing import resize, shrink
 from .runner import Runner
-from .transfer import apply_correction, fit_correction
+from .transfer import fit_correction
 
 _SIDE_UNIT = 32
 _WIDEST_ASPECT = 4
-_SECOND_LOOK_ZOOM = 1.3
+SECOND_LOOK_ZOOM = 1.3
+_DECISIVE = 0.02  # a closer look that removes this much more light takes over entirely
 
 
 def working_size(usage: Usage, height: int, width: int, *, zoom: float = 1.0) -> tuple[int, int]:
@@ -24,21 +28,55 @@ def working_size(usage: Usage, height: int, width: int, *, zoom: float = 1.0) ->
     return max(round(units / root), 1) * _SIDE_UNIT, max(round(units * root), 1) * _SIDE_UNIT
 
 
-def _correction(run: Runner, small: Tensor) -> tuple[Tensor, Tensor]:
-    clean = run(small.expand(-1, 3, -1, -1))
+class Correction(NamedTuple):
+    """`(1, C, h, w)` maps such that the clean picture is `gain * picture + offset`."""
+
+    gain: Tensor
+    offset: Tensor
+
+    def scaled(self, share: float | Tensor) -> "Correction":
+        return Correction(1 + share * (self.gain - 1), share * self.offset)
+
+
+def _look(run: Runner, small: Tensor) -> tuple[Tensor, Tensor | None]:
+    """The clean copy, and the log-odds that there was a reflection."""
+    clean, logit = run.scored(small.expand(-1, 3, -1, -1))
     if (small == small[:, :1]).all():  # grey stays grey, also when it is stored as RGB
         clean = clean.mean(1, keepdim=True).expand_as(small)
-    return fit_correction(small, clean)
+    return clean, logit
 
 
-def remove_reflection(run: Runner, usage: Usage, pixels: np.ndarray, strength: float) -> np.ndarray:
-    """Separate a small copy of `(H, W, 1 or 3)` pixels, and correct the original to match."""
-    gain, offset = _correction(run, shrink(pixels, *working_size(usage, *pixels.shape[:2])))
-    if usage.second_look:  # the network errs differently on it, so the errors partly cancel
-        size = working_size(usage, *pixels.shape[:2], zoom=_SECOND_LOOK_ZOOM)
-        mirrored = _correction(run, shrink(pixels, *size).flip(-1))
-        gain, offset = (
-            (resize(first, *size) + second.flip(-1)) / 2
-            for first, second in zip((gain, offset), mirrored, strict=True)
-        )
-    return apply_correction(pixels, 1 + strength * (gain - 1), strength * offset)
+def score_of(run: Runner, pixels: np.ndarray) -> float | None:
+    logit = _look(run, shrink(pixels, *working_size(run.usage, *pixels.shape[:2])))[1]
+    return None if logit is None else logit.sigmoid().item()
+
+
+def estimate(
+    run: Runner, pixels: np.ndarray, force: bool, fast: bool
+) -> tuple[Correction | None, float | None]:
+    """The correction for `(H, W, 1 or 3)` pixels, or None if they need none; and their score."""
+    usage, rule = run.usage, None if force else run.usage.gate
+    small = shrink(pixels, *working_size(usage, *pixels.shape[:2]))
+    clean, logit = _look(run, small)
+    score = None if logit is None else logit.sigmoid().item()
+    if rule and score is not None and score < rule.threshold:
+        return None, score
+    maps = fit_correction(small, clean)
+    if usage.second_look and not fast:  # the network errs differently, so the errors partly cancel
+        size = working_size(usage, *pixels.shape[:2], zoom=SECOND_LOOK_ZOOM)
+        mirrored = shrink(pixels, *size).flip(-1)
+        pairs = zip(maps, fit_correction(mirrored, _look(run, mirrored)[0]), strict=True)
+        gain, offset = ((resize(first, *size) + second.flip(-1)) / 2 for first, second in pairs)
+        maps = gain, offset
+    share = rule.share(logit.sigmoid(), clean - small) if rule and logit is not None else 1.0
+    return Correction(*maps).scaled(share), score
+
+
+def closer_look(run: Runner, pixels: np.ndarray, cleaned: np.ndarray, fast: bool) -> Correction:
+    """For a crop that the whole-photo run made `cleaned`: whichever look removes more, by place."""
+    close, _ = estimate(run, pixels, True, fast)
+    assert close is not None
+    small, far = (shrink(x, *close.gain.shape[2:]) for x in (pixels, cleaned))
+    near = close.gain * small + close.offset
+    lead = F.avg_pool2d((far - near).mean(1, keepdim=True), 9, 1, 4, count_include_pad=False)
+    return Correction(*fit_correction(small, torch.lerp(far, near, (lead / _DECISIVE).clamp(0, 1))))

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..errors import WeightsError
-from ..models.backbones.swin import IMAGENET_MEAN, IMAGENET_STD
+from ..models.backbones.base import IMAGENET_MEAN, IMAGENET_STD
 
 VGG19 = "vgg19.tv_in1k"
 _VGG_LAYERS = (1, 6, 11, 20, 29)  # relu1_1 to relu5_1

@@ -1,12 +1,14 @@
 """GFRRN's four losses, for any network that separates reflections."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..layers._maps import at_least_float32
+from ..models.wrapped import stages_of
 from .labels import LabelKind, unified_label
 from .perceptual import VGG19, PerceptualDistance
 
@@ -60,7 +62,8 @@ class UnifiedLoss(nn.Module):
     """The content, exclusion, perceptual and reconstruction losses, against the unified label.
 
     Call it as `loss(outputs, blended, transmission)`, where `outputs` is T, (T,), (T, R) or
-    (T, R, N). Terms whose outputs are missing drop out. The defaults are the authors'.
+    (T, R, N), a dict of them, or a list of stages, whose losses are averaged.
+    Terms whose outputs are missing drop out. The defaults are the authors'.
 
     Args:
         mse, gradient, rmse, edges: the content loss's parts.
@@ -94,14 +97,21 @@ class UnifiedLoss(nn.Module):
         self.distance = PerceptualDistance(features, feature_weights) if perceptual else None
 
     def forward(
-        self,
-        outputs: Tensor | Sequence[Tensor],
-        blended: Tensor,
-        transmission: Tensor,
-        reflection: Tensor | None = None,
+        self, outputs: Any, blended: Tensor, transmission: Tensor, reflection: Tensor | None = None
     ) -> Tensor:
         """Return a scalar. `reflection` is read only by `label="source"`."""
-        layers = [outputs] if isinstance(outputs, Tensor) else list(outputs)
+        stages = stages_of(outputs)
+        return torch.stack(
+            [self._stage(x, blended, transmission, reflection) for x in stages]
+        ).mean()
+
+    def _stage(
+        self,
+        layers: Sequence[Tensor],
+        blended: Tensor,
+        transmission: Tensor,
+        reflection: Tensor | None,
+    ) -> Tensor:
         if not 1 <= len(layers) <= 3 or any(x.shape != transmission.shape for x in layers):
             raise ValueError(
                 f"expected T, (T, R) or (T, R, N), each of shape {tuple(transmission.shape)}; "

@@ -6,4 +6,13 @@ from .gfrrn.network import GFRRN, Separation
 from .grl.config import GRLConfig
 from .grl.network import GRL
 
-__all__ = ["GFRRN", "GRL", "GFRRNConfig", "GRLConfig", "Level", "Separation", "SwinConfig"]
+__all__ = [
+    "GFRRN",
+    "GRL",
+    "GFRRNConfig",
+    "GRLConfig",
+    "Level",
+    "Separation",
+    "SwinConfig",
+    "ViTConfig",
+]

@@ -1,6 +1,8 @@
 """A picture in memory, whatever it came from."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,25 +13,40 @@ from ..errors import PictureError
 from .metadata import Metadata
 
 MAX_PIXELS = 2**28  # 268 MP
+NOT_STILL = "animated or multi-page; only single pictures are restored"
 _STRIP_PIXELS = 2**17  # a strip's floats stay in the CPU's cache
 
 
 @dataclass(frozen=True)
 class Picture:
-    """Upright pixels: uint8, uint16, or floats in [0, 1]."""
+    """Pixels: uint8, uint16, or floats in [0, 1]."""
 
-    colour: np.ndarray  # (H, W, 1 or 3)
+    colour: np.ndarray  # (H, W, 1 or 3); a decoder may give 4 inks
     alpha: np.ndarray | None = None  # (H, W, 1)
+    extra: np.ndarray | None = None  # (H, W, any): a TIFF's other channels
     metadata: Metadata = field(default_factory=Metadata)
-    format: str | None = None  # Pillow's name for the file's format
+    format: str | None = None
+    depth: int = 0  # the file's bits, where uint16 holds fewer than 16
+    turn: int = 0  # the EXIF orientation that a decoder leaves to be undone; 0 asks the metadata
     lossless: bool = True
     half_chroma: bool = False  # a 4:2:0 JPEG: saving more would keep nothing more
 
     @classmethod
-    def from_array(cls, pixels: np.ndarray) -> "Picture":
+    def from_array(cls, pixels: np.ndarray, depth: int = 0) -> "Picture":
         """From `(H, W)` or `(H, W, 1 to 4)`; a second or fourth channel is alpha."""
         pixels = np.atleast_3d(pixels).astype(pixels.dtype.newbyteorder("="), copy=False)
-        return cls(pixels) if pixels.shape[2] % 2 else cls(pixels[..., :-1], pixels[..., -1:])
+        pixels = widened(pixels, depth) if depth else pixels
+        planes = (pixels, None) if pixels.shape[2] % 2 else (pixels[..., :-1], pixels[..., -1:])
+        return cls(*planes, depth=depth * (depth > 8))
+
+    def mapped(self, function: Callable[[np.ndarray], np.ndarray], **given: Any) -> "Picture":
+        """With `function` applied to each of colour, alpha and extra that is not `given`."""
+        planes = {
+            name: getattr(self, name) for name in ("colour", "alpha", "extra") if name not in given
+        }
+        return replace(
+            self, **{k: function(x) for k, x in planes.items() if x is not None}, **given
+        )
 
     @property
     def size(self) -> tuple[int, int]:
@@ -44,10 +61,18 @@ class Picture:
         """`(H, W, 1 to 4)`"""
         return self.colour if self.alpha is None else np.dstack([self.colour, self.alpha])
 
-    def to_pil(self, dtype: type = np.uint8) -> Image.Image:
-        """Without metadata. Pillow holds uint16 only for plain grey."""
-        pixels = convert(self.to_array(), dtype)
-        return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+    def pixels(self, depth: int, alpha: bool = True) -> np.ndarray:
+        """For an encoder: contiguous samples of `depth` bits, with plain grey as `(H, W)`."""
+        out = convert(
+            self.to_array() if alpha else self.colour, np.uint8 if depth == 8 else np.uint16
+        )
+        if 8 < depth < 16:
+            out = np.linspace(0, 2**depth - 1, 65536).round().astype(np.uint16)[out]
+        return np.ascontiguousarray(out[..., 0] if out.shape[2] == 1 else out)
+
+    def to_pil(self, depth: int = 8) -> Image.Image:
+        """Without metadata. Pillow holds 16 bits only for plain grey."""
+        return Image.fromarray(self.pixels(depth))
 
 
 def check_size(height: int, width: int, subject: str = "the picture") -> None:
@@ -55,6 +80,15 @@ def check_size(height: int, width: int, subject: str = "the picture") -> None:
         raise PictureError(
             f"{subject} is {width}x{height}, above the limit of {MAX_PIXELS / 1e6:.0f} MP"
         )
+
+
+def widened(pixels: np.ndarray, depth: int) -> np.ndarray:
+    """Samples of `depth` bits, stretched over uint8 or uint16."""
+    if depth in (8, 16):
+        return pixels
+    dtype = np.uint8 if depth < 8 else np.uint16
+    table = np.linspace(0, np.iinfo(dtype).max, 2**depth).round().astype(dtype)
+    return table[pixels.astype(dtype, copy=False)]
 
 
 def white(dtype: np.dtype) -> int:

@@ -25,12 +25,11 @@ def shrink(pixels: np.ndarray, height: int, width: int) -> Tensor:
     return resize(narrow / 255 if pixels.dtype == np.uint8 else narrow, height, width)
 
 
-def enlarge(plane: np.ndarray, scale: int) -> np.ndarray:
-    """Enlarge `(H, W, 1)` bilinearly."""
+def enlarge(planes: np.ndarray, scale: int) -> np.ndarray:
+    """Enlarge `(H, W, C)` bilinearly."""
     if scale == 1:
-        return plane
-    size = (plane.shape[1] * scale, plane.shape[0] * scale)
-    image = Image.fromarray(convert(plane, np.float32)[..., 0]).resize(
-        size, Image.Resampling.BILINEAR
-    )
-    return convert(np.array(image)[..., None], plane.dtype.type)
+        return planes
+    size = (planes.shape[1] * scale, planes.shape[0] * scale)
+    images = map(Image.fromarray, convert(planes, np.float32).transpose(2, 0, 1))
+    large = np.dstack([image.resize(size, Image.Resampling.BILINEAR) for image in images])
+    return convert(large, planes.dtype.type)

@@ -1,9 +1,10 @@
-"""Taking pictures from paths, Pillow, NumPy or torch, and giving the same kind back."""
+"""Taking pictures from paths, bytes, Pillow, NumPy or torch, and giving the same kind back."""
 
+import warnings
 from collections.abc import Callable
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 import torch
@@ -11,44 +12,64 @@ from PIL import Image
 from torch import Tensor
 
 from ..errors import PictureError
+from .formats.pillow import from_pil
 from .picture import Picture, check_size
-from .reading import from_pil, read_picture
+from .reading import decode, naming, prepared
+from .tones import in_srgb, needs_tags
 
-Source = str | PathLike[str] | Image.Image | np.ndarray | Tensor
-Rebuild = Callable[[list[Picture]], Any]
+Source = str | PathLike[str] | bytes | BinaryIO | Image.Image | np.ndarray | Tensor
 _RANGE_SLACK = 1e-3  # for rounding in the caller's arithmetic
 
 
-def unpack(image: Source, strip_metadata: bool) -> tuple[list[Picture], Rebuild]:
-    """The pictures in `image`, and the function that packs results as `image` was packed."""
+class Unpacked(NamedTuple):
+    pictures: list[Picture]
+    pack: Callable[[list[Picture]], Any] | None  # gives results the input's kind; None for bytes
+    file: bytes | None = None  # the encoded input
+
+
+def unpack(image: Source, strip_metadata: bool = False) -> Unpacked:
     if isinstance(image, str | PathLike):
-        return [read_picture(Path(image), strip_metadata)], _to_pil
+        with naming(Path(image)):
+            data = Path(image).read_bytes()
+            return Unpacked([decode(data, strip_metadata)], to_pil, data)
     if isinstance(image, Image.Image):
-        return [from_pil(image, strip_metadata)], _to_pil
+        return Unpacked([prepared(from_pil(image), strip_metadata)], to_pil)
     if isinstance(image, np.ndarray):
         if not (image.ndim == 2 or (image.ndim == 3 and image.shape[2] <= 4)):
             raise PictureError(
                 f"expected an array of shape (H, W) or (H, W, 1 to 4), got {image.shape}"
             )
-        return [_checked(image)], lambda results: _like(results[0].to_array(), image.ndim == 2)
+        return Unpacked(
+            [_checked(image)], lambda results: _like(results[0].to_array(), image.ndim == 2)
+        )
     if isinstance(image, Tensor):
         return _unpack_tensor(image)
-    raise TypeError(
-        f"expected a path, PIL image, NumPy array or tensor, got {type(image).__name__}"
-    )
+    content = image.read() if hasattr(image, "read") else image
+    if not isinstance(content, bytes | bytearray | memoryview):
+        raise TypeError(
+            "expected a path, bytes, a binary file, a PIL image, a NumPy array or a tensor, "
+            f"got {type(image).__name__}"
+        )
+    return Unpacked([decode(data := bytes(content), strip_metadata)], None, data)
 
 
-def check_returnable(image: Source, picture: Picture, gains_colour: bool) -> None:
+def check_fits_pillow(picture: Picture, gains_colour: bool) -> None:
     """Refuse a picture whose depth would be lost in the Pillow image that it is returned as."""
     plain_grey = picture.colour.shape[2] == 1 and picture.alpha is None and not gains_colour
-    if picture.is_deep and not plain_grey and not isinstance(image, np.ndarray | Tensor):
-        raise PictureError("Pillow cannot hold 16-bit colour, so give an output path or an array")
+    if picture.is_deep and not plain_grey and not picture.depth:
+        raise PictureError(
+            "Pillow cannot hold 16-bit colour, so give an output path, bytes or an array"
+        )
 
 
-def _to_pil(results: list[Picture]) -> Image.Image:
-    picture = results[0]
-    image = picture.to_pil(picture.colour.dtype.type)
-    image.info.update(picture.metadata.pillow_info(*picture.size).items())
+def to_pil(results: list[Picture]) -> Image.Image:
+    picture = in_srgb(results[0]) if needs_tags(results[0].metadata) else results[0]
+    if picture.depth:
+        warnings.warn(
+            f"Pillow holds 8 bits of the {picture.depth}; an output path keeps all", stacklevel=3
+        )
+    image = picture.to_pil(16 if picture.is_deep and not picture.depth else 8)
+    image.info.update(picture.metadata.pillow_info().items())
     return image
 
 
@@ -56,7 +77,7 @@ def _like(pixels: np.ndarray, flat: bool) -> np.ndarray:
     return pixels[..., 0] if flat and pixels.shape[2] == 1 else pixels
 
 
-def _unpack_tensor(image: Tensor) -> tuple[list[Picture], Rebuild]:
+def _unpack_tensor(image: Tensor) -> Unpacked:
     if (
         not (image.ndim == 2 or (image.ndim in (3, 4) and image.shape[-3] <= 4))
         or not image.numel()
@@ -73,7 +94,7 @@ def _unpack_tensor(image: Tensor) -> tuple[list[Picture], Rebuild]:
         out = out.permute(0, 3, 1, 2).to(image.device, image.dtype).contiguous()
         return out.squeeze(tuple(range(4 - image.ndim))) if image.ndim < 4 else out
 
-    return [_checked(pixels) for pixels in batch.numpy()], rebuild
+    return Unpacked([_checked(pixels) for pixels in batch.numpy()], rebuild)
 
 
 def _checked(pixels: np.ndarray) -> Picture:

@@ -1,7 +1,7 @@
 """Compiling and checkpointing a network block by block, for the length of a run."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
 
 import torch
@@ -36,7 +36,7 @@ def tuned_blocks(model: nn.Module, recipe: Recipe) -> Iterator[None]:
         if recipe.checkpointing:
             block.forward = partial(checkpoint, block.forward, use_reentrant=False)
     try:
-        with torch._dynamo.config.patch(recompile_limit=64):
+        with torch.compiler.config.patch(recompile_limit=64) if recipe.compile else nullcontext():  # type: ignore[attr-defined]
             yield
     finally:
         for block in blocks:

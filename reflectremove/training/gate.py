@@ -5,42 +5,47 @@ from dataclasses import replace
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import DataLoader
 
-from ..data.pairs import Sample
 from ..data.reflection_samples import ReflectionSamples
 from ..inference.runner import running
 from ..models.gfrrn.gate import ReflectionGate
 from .recipe import Recipe
+from .tasks import TrainingData
 
 _INERTIA = 60.0  # the old weights count as evidence, so that a few samples move them little
 _BIAS_INERTIA = 0.1
 _LEANING = -0.5  # added to the logit: harming a clean photo is worse than leaving a faint veil
 
 
-def refit_gate(model: nn.Module, recipe: Recipe, samples: Dataset[Sample]) -> None:
+def refit_gate(model: nn.Module, recipe: Recipe, data: TrainingData, step: int) -> None:
     """Fit `model`'s gate, if it has one, to samples like the run's, half of them clean."""
-    gate = getattr(model, "gate", None)
+    gate, samples = getattr(model, "gate", None), data.samples
     if not isinstance(gate, ReflectionGate) or not recipe.gate_samples:
         return
     assert isinstance(samples, ReflectionSamples)
-    trained_on = recipe.steps * recipe.batch_size
-    count = min(recipe.gate_samples, trained_on // 2 + 1)  # a short run stays short
+    # A short run stays short, and the saves along the way cost a few per cent.
+    seen = recipe.batch_size * (step if step == recipe.steps else recipe.save_every // 2)
+    count, first = min(recipe.gate_samples, seen // 2 + 1), 2**40 + step * recipe.gate_samples
     balanced = replace(recipe, clean_share=0.5, synthetic_share=recipe.synthetic_share / 2)
-    batches = DataLoader(
-        ReflectionSamples(balanced, samples.pairs, samples.photos),
-        recipe.batch_size,
-        sampler=range(trained_on, trained_on + count),
-        num_workers=recipe.workers,
-    )
+    stream = ReflectionSamples(balanced, samples.pairs, samples.photos)
+    stream.decoded = samples.decoded
     summaries: list[Tensor] = []
     reflects = []
-    watching = gate.register_forward_pre_hook(lambda _, x: summaries.append(gate.summarise(x[2])))
+    watching = gate.register_forward_pre_hook(lambda _, inputs: summaries.append(inputs[0]))
     with watching, running(model, recipe.precision) as run:
-        for blended, clean, _ in batches:
+        for blended, clean, _ in DataLoader(
+            stream,
+            recipe.batch_size,
+            sampler=range(first, first + count),
+            num_workers=recipe.workers,
+        ):
             run(blended)
-            reflects.append((blended != clean).flatten(1).any(1))
-    fit_gate(gate, torch.cat(summaries), torch.cat(reflects))
+            reflects += (blended != clean).flatten(1).any(1).tolist()
+        for pair in data.unpaired[: count // 2]:
+            run(stream.whole(pair)[0][None])
+            reflects.append(True)
+    fit_gate(gate, torch.cat(summaries), torch.tensor(reflects))
 
 
 def fit_gate(gate: ReflectionGate, summaries: Tensor, reflects: Tensor) -> None:
@@ -48,7 +53,7 @@ def fit_gate(gate: ReflectionGate, summaries: Tensor, reflects: Tensor) -> None:
     centre = summaries.mean(0)
     # The floor keeps a feature that hardly varies from amplifying rounding errors.
     spread = summaries.std(0, correction=0) + 0.02 * centre.abs() + 1e-4
-    features, start = (summaries - centre) / spread, gate.logit(summaries) - _LEANING
+    features, start = (summaries - centre) / spread, gate(summaries) - _LEANING
     weight, bias = (torch.zeros_like(x, requires_grad=True) for x in (centre, gate.bias))
     optimizer = torch.optim.LBFGS([weight, bias], max_iter=200, line_search_fn="strong_wolfe")
 

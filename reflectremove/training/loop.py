@@ -1,8 +1,8 @@
 """The training loop, for any `nn.Module`, on one process or many."""
 
+import os
 import time
 from collections.abc import Callable, Iterable, Sequence
-from os import PathLike
 from pathlib import Path
 
 import torch
@@ -11,19 +11,20 @@ from rich.progress import MofNCompleteColumn, Progress, TextColumn
 from torch import Tensor, nn
 from torch.utils.data import DataLoader
 
-from .._utils.devices import pick_device, pick_precision
+from .._utils.devices import computing_in, pick_device, pick_precision
+from ..data.pairs import Folder, as_paths
 from ..errors import needs_extra
+from ..models.gfrrn.network import GFRRN
 from .blocks import tuned_blocks
 from .gate import refit_gate
 from .recipe import Recipe
 from .run_folder import RunFolder
 from .state import TrainingState
-from .tasks import TrainingData, check_task, load_data, objective
+from .tasks import TrainingData, check_task, declare_training, load_data, objective
 
 with needs_extra("train"):
     from accelerate import Accelerator, DistributedDataParallelKwargs
 
-Folder = str | PathLike[str]
 _MOST_BAD_STEPS = 10
 
 
@@ -34,7 +35,11 @@ def train(
     *,
     pairs: Folder | Iterable[Folder] = (),
     photos: Folder | Iterable[Folder] = (),
+    validation: Folder | Iterable[Folder] = (),
+    unpaired: Folder | Iterable[Folder] = (),
     loss: Callable[..., Tensor] | None = None,
+    device: str | torch.device = "auto",
+    origin: str | None = None,
 ) -> nn.Module:
     """Train `model` in place, and return a copy that holds its averaged weights.
 
@@ -43,17 +48,24 @@ def train(
     Args:
         pairs: folders of real pairs.
         photos: folders of clean photos, to synthesise examples from.
+        validation: folders to score each save on, in place of held-out scenes.
+        unpaired: folders of photos that have a reflection and no truth, to fit a gate on.
         loss: `loss(outputs, *sample)`, in place of the recipe's.
+        device: with several processes, each takes its own device of this kind.
+        origin: names the starting weights; a run that another name began is not resumed.
     """
     check_task(model, recipe)
-    data = load_data(recipe, _paths(pairs), _paths(photos))
-    loss = loss or objective(recipe)
-    # A foreign network may hold parameters that its loss never reaches.
+    loss, target = loss or objective(recipe), pick_device(device)
+    data = load_data(recipe, *map(as_paths, (pairs, photos, validation, unpaired)))
+    declare_training(model, recipe, dual_pixel=len(data.samples[0][0]) == 6)
+    # Processes on CPUs cooperate only with `cpu`. Some networks have unused parameters.
     accelerator = Accelerator(
-        cpu=pick_device().type == "cpu",  # without it, several CPU processes would not cooperate
+        device_placement=False,
+        cpu=target.type == "cpu" and (pick_device().type == "cpu" or "RANK" in os.environ),
         kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True)],
     )
-    state = TrainingState(model.to(accelerator.device), recipe, data.digest)
+    target = accelerator.device if accelerator.num_processes > 1 else target
+    state = TrainingState(model.to(target), recipe, data, origin)
     folder = RunFolder(Path(output), state, data.held_out, writes=accelerator.is_main_process)
     if folder.state_file.exists():
         state.load(folder.state_file)
@@ -69,15 +81,11 @@ def train(
     return state.average
 
 
-def _paths(folders: Folder | Iterable[Folder]) -> list[Path]:
-    return [Path(folders)] if isinstance(folders, str | PathLike) else list(map(Path, folders))
-
-
 def _batches(
     accelerator: Accelerator, data: TrainingData, state: TrainingState
 ) -> Iterable[Sequence[Tensor]]:
     """This process's batches from `state.step` on."""
-    size, processes = state.recipe.batch_size, accelerator.num_processes
+    size, processes = state.recipe.batch_size * state.recipe.accumulate, accelerator.num_processes
     starts = (
         (step * processes + accelerator.process_index) * size
         for step in range(state.step, state.recipe.steps)
@@ -86,7 +94,7 @@ def _batches(
         data.samples,
         batch_sampler=(list(range(start, start + size)) for start in starts),
         num_workers=state.recipe.workers,
-        pin_memory=accelerator.device.type == "cuda",
+        pin_memory=state.parameters[0].is_cuda,
     )
 
 
@@ -98,7 +106,7 @@ def _run(
     state: TrainingState,
     folder: RunFolder,
 ) -> None:
-    recipe, device = state.recipe, accelerator.device
+    recipe, device = state.recipe, state.parameters[0].device
     dtype = pick_precision(device, recipe.precision)
     update = state.updater(accelerator)
     if recipe.compile:
@@ -116,9 +124,12 @@ def _run(
             # Seeding each step makes dropout the same whether or not the run was interrupted.
             torch.manual_seed(hash((recipe.seed, state.step, accelerator.process_index)) % 2**63)
             sample = [tensor.to(device, non_blocking=True) for tensor in batch]
-            with torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16):
-                value = loss(model(sample[0]), *sample)
-            accelerator.backward(value)
+            value = torch.zeros((), device=device)
+            for part in zip(*(tensor.split(recipe.batch_size) for tensor in sample), strict=True):
+                with computing_in(dtype, device):
+                    share = loss(model(part[0]), *part) / recipe.accumulate
+                accelerator.backward(share)
+                value += share.detach()
             bad_steps = 0 if update() else bad_steps + 1
             saving = state.step % recipe.save_every == 0 or state.step == recipe.steps
             if bad_steps >= min(_MOST_BAD_STEPS, recipe.steps) or (
@@ -130,9 +141,11 @@ def _run(
                 )
             folder.log_step(value.item(), time.perf_counter() - started)
             progress.update(bar, completed=state.step, loss=f"loss {value.item():.4f}")
-            if state.step == recipe.steps:
-                refit_gate(state.average, recipe, data.samples)
             worth_saving = saving and (not bad_steps or state.step == recipe.steps)
-            if worth_saving and (summary := folder.save(sample)):
-                console.print(summary, markup=False, highlight=False)
+            if worth_saving:
+                refit_gate(state.average, recipe, data, state.step)
+                if isinstance(state.model, GFRRN) and state.model.gate is not None:
+                    state.model.gate.load_state_dict(state.average.gate.state_dict())
+                if summary := folder.save(sample):
+                    console.print(summary, markup=False, highlight=False)
             started = time.perf_counter()

@@ -1,11 +1,13 @@
 """Everything that decides a training run, apart from the model and the folders."""
 
+import re
 import tomllib
 from dataclasses import field
+from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from .._utils.configs import Share, checked, from_mapping
 from .._utils.devices import Precision
@@ -23,31 +25,49 @@ class Recipe(SampleSettings):
 
     steps: PositiveInt = 1000
     batch_size: PositiveInt = 4  # in each process
+    accumulate: PositiveInt = 1  # batches whose gradients make one step
     optimizer: Literal["adamw", "muon", "muon_with_convs"] = "adamw"
     learning_rate: PositiveFloat = 2e-4
-    weight_decay: float = 0.0
-    warmup_steps: int = 50
+    weight_decay: NonNegativeFloat = 0.0
+    warmup_steps: NonNegativeInt = 50
     decay_share: Share = 0.6  # the rate falls linearly to 0 over this last share of the steps
-    clip_norm: float = 1.0  # 0 does not clip
+    clip_norm: NonNegativeFloat = 1.0  # 0 does not clip
     average_decay: Share = 0.995  # 0 does not average
     loss: dict[str, Any] = field(default_factory=dict)  # `UnifiedLoss` keywords
     pixel_loss: Literal["l1", "charbonnier", "rmse"] = "l1"  # for every task but reflection
-    gate_samples: NonNegativeInt = (
-        2400  # the most to refit a GFRRN's gate on; 0 leaves it in action
-    )
+    gate_samples: NonNegativeInt = 2400  # the most to refit a GFRRN's gate on; 0 leaves it as it is
     holdout_share: Share = 0.05
     scene_pattern: str = ".*"  # files whose stems start with the same match are held out together
 
     precision: Precision = "auto"
     compile: bool = False
     checkpointing: bool = False
-    workers: int = 0
+    workers: NonNegativeInt = 0
     save_every: PositiveInt = 200
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        try:
+            re.compile(self.scene_pattern)
+        except re.error as error:
+            raise ValueError(f"scene_pattern is not a regular expression: {error}") from error
 
     @classmethod
     def load(cls, preset: str | Path, **changes: Any) -> "Recipe":
         """Read a named preset or a TOML file. Changes to a table, such as `loss`, merge with it."""
         return from_mapping(cls, _merged(_read(preset), changes))
+
+    def published(self) -> dict[str, Any]:
+        """The settings, with each path of this computer cut to its last part."""
+
+        def cut(value: Any) -> Any:
+            if isinstance(value, dict):
+                return {name: cut(item) for name, item in value.items()}
+            if isinstance(value, str | PathLike):
+                return re.split(r"[/\\]", str(value).rstrip("/\\"))[-1]
+            return type(value).__name__ if callable(value) else value
+
+        return cut(vars(self)) | {"scene_pattern": self.scene_pattern}
 
     def rate_factor(self, step: int) -> float:
         """The share of `learning_rate` that `step`, counted from 0, uses."""
@@ -66,7 +86,10 @@ def _read(preset: str | Path, *, named_only: bool = False) -> dict[str, Any]:
     else:
         kind = "not" if named_only else "neither a file nor"
         raise ValueError(f"{str(preset)!r} is {kind} a preset ({', '.join(named)})")
-    values = tomllib.loads(path.read_text("utf-8-sig"))
+    try:
+        values = tomllib.loads(path.read_text("utf-8-sig"))
+    except (ValueError, OSError) as error:
+        raise ValueError(f"cannot read the recipe {path}: {error}") from error
     if "base" not in values:
         return values
     return _merged(_read(values.pop("base"), named_only=True), values)
@@ -74,6 +97,8 @@ def _read(preset: str | Path, *, named_only: bool = False) -> dict[str, Any]:
 
 def _merged(values: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     return values | {
-        name: values.get(name, {}) | value if isinstance(value, dict) else value
+        name: old | value
+        if isinstance(old := values.get(name), dict) and isinstance(value, dict)
+        else value
         for name, value in changes.items()
     }

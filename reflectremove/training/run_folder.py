@@ -4,12 +4,12 @@ import dataclasses
 import json
 import statistics
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
 import torch
 import torch.nn.functional as F
-from safetensors.torch import save
 from torch import Tensor, nn
 
 from .._utils.atomic import write_atomically
@@ -18,10 +18,10 @@ from ..data.pairs import Sample
 from ..errors import needs_extra
 from ..evaluation.metrics import psnr
 from ..hub.card import ModelCard
-from ..hub.manifest import read_manifest
+from ..hub.folder import EXTERNAL, read_manifest, write_folder
 from ..hub.model import HubModel
-from ..hub.transport import CONFIG_FILE, WEIGHTS_FILE
-from ..inference.runner import first_output
+from ..hub.transport import CONFIG_FILE
+from ..models.wrapped import first_output, usage_of
 from ..zoo.loading import from_pretrained
 from .state import TrainingState
 
@@ -102,23 +102,24 @@ class RunFolder:
 
     def _save_weights(self, folder: Path, score: float | None) -> None:
         model: nn.Module = self.state.average
-        if not isinstance(model, HubModel):
-            tensors = {
-                k: v.to("cpu", copy=True).contiguous() for k, v in model.state_dict().items()
-            }
-            write_atomically(folder / WEIGHTS_FILE, save(tensors))
-            return
-        settings = json.dumps(dataclasses.asdict(self.state.recipe), indent=2)
+        settings = json.dumps(self.state.recipe.published(), indent=2)
         # The starting weights' terms still bind; their scores and data no longer describe these.
-        model.card = ModelCard(
+        card = ModelCard(
             licence=self.inherited.licence,
             licence_id=self.inherited.licence_id,
             recipe=f"{self.state.step} steps of:\n\n```json\n{settings}\n```",
         )
         if score is not None:
-            scores = f"{score:.2f} dB PSNR on {len(self.held_out)} held-out training pictures."
-            model.card = dataclasses.replace(model.card, scores=scores)
-        model.save_pretrained(folder)
+            card = replace(
+                card, scores=f"{score:.2f} dB PSNR on {len(self.held_out)} held-out pictures."
+            )
+        write_atomically(folder / "recipe.json", settings.encode() + b"\n")
+        if isinstance(model, HubModel):
+            model.card, model.card_subject = card, (card, model.checksum())
+            model.save_pretrained(folder)
+        else:
+            usage = dataclasses.asdict(usage_of(model))
+            write_folder(folder, model.state_dict(), card, architecture=EXTERNAL, config=usage)
 
 
 def as_saved(model: nn.Module, saved: Path) -> nn.Module:

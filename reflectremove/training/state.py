@@ -3,6 +3,7 @@
 import dataclasses
 import io
 import pickle
+import zipfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,6 +18,7 @@ from .._utils.tensors import check_fit, tensor_digest
 from ..errors import WeightsError
 from .optimizers import build_optimizer
 from .recipe import Recipe
+from .tasks import TrainingData
 
 if TYPE_CHECKING:
     from accelerate import Accelerator
@@ -34,8 +36,10 @@ def _changing_tensors(model: nn.Module) -> dict[str, Tensor]:
 class TrainingState:
     """The model in training, its moving average, and the optimiser that move them."""
 
-    def __init__(self, model: nn.Module, recipe: Recipe, data_digest: str) -> None:
-        self.recipe, self.data_digest = recipe, data_digest
+    def __init__(
+        self, model: nn.Module, recipe: Recipe, data: TrainingData, origin: str | None
+    ) -> None:
+        self.recipe, self.data, self.origin = recipe, data, origin
         frozen = {name: p for name, p in model.named_parameters() if not p.requires_grad}
         self.frozen_digest = tensor_digest(frozen)  # these are not saved, so they must come again
         self.step, self.best_score = 0, -float("inf")
@@ -85,7 +89,8 @@ class TrainingState:
         content: dict[str, Any] = {
             "format_version": FORMAT_VERSION,
             "recipe": dataclasses.asdict(self.recipe),
-            "data_digest": self.data_digest,
+            "contents": self.data.contents,
+            "origin": self.origin,
             "frozen_digest": self.frozen_digest,
             "step": self.step,
             "best_score": self.best_score,
@@ -101,17 +106,27 @@ class TrainingState:
     def load(self, path: Path) -> None:
         """Go on from a saved state, which must be of this same run."""
         try:
+            with zipfile.ZipFile(path) as archive:  # torch.load checks no checksum
+                if damaged := archive.testzip():
+                    raise zipfile.BadZipFile(f"{damaged} is damaged")
             content = torch.load(path, map_location="cpu", weights_only=True)
-        except (RuntimeError, EOFError, pickle.UnpicklingError) as error:
+        except (RuntimeError, EOFError, pickle.UnpicklingError, zipfile.BadZipFile) as error:
             raise WeightsError(f"cannot read the training state {path}: {error}") from error
         if content.get("format_version") not in range(1, FORMAT_VERSION + 1):
             raise WeightsError(
                 f"{path} is in a format newer than {FORMAT_VERSION}: upgrade reflectremove"
             )
         now = dataclasses.asdict(self.recipe)
-        changed = [k for k, v in content["recipe"].items() if k not in _MAY_CHANGE and now[k] != v]
-        changed += ["data"] * (content["data_digest"] != self.data_digest)
-        changed += ["starting weights"] * (content["frozen_digest"] != self.frozen_digest)
+        changed = [
+            k
+            for k, v in ({"accumulate": 1} | content["recipe"]).items()
+            if k not in _MAY_CHANGE and now[k] != v
+        ]
+        changed += ["data"] * (not self._has_the_data_of(content))
+        changed += ["starting weights"] * (
+            content["frozen_digest"] != self.frozen_digest
+            or self.origin not in (None, content.get("origin", self.origin))
+        )
         if changed:
             raise ValueError(
                 f"{path.parent} holds a run with other settings ({', '.join(changed)}): "
@@ -123,6 +138,16 @@ class TrainingState:
                 tensor.copy_(content[group][name])
         self.optimizer.load_state_dict(self._optimizer_state(content["optimizers"]))
         self.step, self.best_score = content["step"], content["best_score"]
+        self.origin = content.get("origin", self.origin)
+
+    def _has_the_data_of(self, saved: dict[str, Any]) -> bool:
+        """A few files may have been damaged or deleted since, but none added or changed."""
+        if "contents" not in saved:  # version 1
+            return saved["data_digest"] == self.data.names_digest
+        return len(saved["contents"]) == len(self.data.contents) and all(
+            set(now) <= set(then) and len(now) >= 0.9 * len(then) - 1
+            for now, then in zip(self.data.contents, saved["contents"], strict=True)
+        )
 
     def _optimizer_state(self, saved: list[dict[str, Any]]) -> dict[str, Any]:
         """Version 1 kept Muon's moments in a second optimiser, flattened and numbered from 0."""

@@ -3,18 +3,27 @@
 import hashlib
 import inspect
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, get_type_hints
 
+import torch
 import torch.nn.functional as F
+from pydantic import TypeAdapter, ValidationError
 from torch import Tensor, nn
 from torch.utils.data import Dataset
 
-from ..data.pairs import Sample, find_pairs, find_photos, hold_out
+from .._utils.configs import with_options
+from ..data.pairs import Pair, Sample, find_pairs, find_photos, refuse
 from ..data.reflection_samples import ReflectionSamples
 from ..data.restoration_samples import RestorationSamples
+from ..data.survey import hold_out, survey
+from ..inference.separation import SECOND_LOOK_ZOOM, working_size
 from ..losses.unified import UnifiedLoss, charbonnier_loss, rmse_loss
+from ..models.gfrrn.network import GFRRN
+from ..models.grl.network import GRL
 from ..models.usage import Usage
+from ..models.wrapped import declare, stages_of
 from .recipe import Recipe
 
 _MOST_HELD_OUT = 100
@@ -28,11 +37,17 @@ _PIXEL_LOSSES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
 class TrainingData(NamedTuple):
     samples: Dataset[Sample]
     held_out: list[Sample]
-    digest: str  # of the files' names, to notice a resume on other data
+    unpaired: list[Pair]  # photos that have a reflection, for the gate
+    names_digest: str  # how a version 1 state knows its data
+    contents: list[list[str]]  # each file's digest, by set
 
 
 def load_data(
-    recipe: Recipe, pair_folders: Sequence[Path], photo_folders: Sequence[Path]
+    recipe: Recipe,
+    pair_folders: Sequence[Path],
+    photo_folders: Sequence[Path],
+    validation_folders: Sequence[Path] = (),
+    unpaired_folders: Sequence[Path] = (),
 ) -> TrainingData:
     """Check every file, hold some scenes out, and build the task's sample stream."""
     takes_pairs, takes_photos = recipe.task in ("reflection", "paired"), recipe.task != "paired"
@@ -40,30 +55,51 @@ def load_data(
     unwanted = (pair_folders and not takes_pairs) or (photo_folders and not takes_photos)
     if unwanted or not (pair_folders or photo_folders):
         raise ValueError(f"the {recipe.task} task trains on folders of {wanted}")
-    sets = [find_pairs(folder, recipe.scale) for folder in pair_folders]
-    photos = find_photos(photo_folders)
-    names = repr([[pair.target.name for pair in files] for files in (*sets, photos)])
+    faults: list[str] = []
+    files = [*(find_pairs(folder, faults) for folder in pair_folders), find_photos(photo_folders)]
+    names = repr([[pair.target.name for pair in found] for found in files])
+    *sets, photos = known = [survey(found, recipe.scale, faults) for found in files]
+    checks = [
+        find_pairs(f, faults) if takes_pairs else find_photos([f]) for f in validation_folders
+    ]
+    held, unpaired = (
+        [item.pair for item in survey(found, recipe.scale, faults)]
+        for found in ([pair for found in checks for pair in found], find_photos(unpaired_folders))
+    )
+    refuse(faults)
 
-    sources = sets if takes_pairs else [photos]
-    splits = [hold_out(files, recipe.holdout_share, recipe.scene_pattern) for files in sources]
+    share = 0 if held else recipe.holdout_share
+    splits = [hold_out(x, share, recipe.scene_pattern) for x in (sets if takes_pairs else [photos])]
     samples: ReflectionSamples | RestorationSamples
     if recipe.task == "reflection":
-        samples = ReflectionSamples(recipe, [kept for kept, _ in splits], photos)
+        samples = ReflectionSamples(recipe, [kept for kept, _ in splits], [x.pair for x in photos])
     else:
         samples = RestorationSamples(recipe, [pair for kept, _ in splits for pair in kept])
-    held = [pair for _, pairs in splits for pair in pairs]
+    held += [pair for _, pairs in splits for pair in pairs]
     held_out = [samples.whole(pair) for pair in held[:: len(held) // _MOST_HELD_OUT + 1]]
-    return TrainingData(samples, held_out, hashlib.sha256(names.encode()).hexdigest())
+    contents = [[item.digest for item in found] for found in known]
+    return TrainingData(
+        samples, held_out, unpaired, hashlib.sha256(names.encode()).hexdigest(), contents
+    )
 
 
 def objective(recipe: Recipe) -> Callable[..., Tensor]:
     """The loss, called as `loss(outputs, *sample)`."""
     if recipe.task != "reflection":
         pixel_loss = _PIXEL_LOSSES[recipe.pixel_loss]
-        return lambda output, _, target: pixel_loss(output.float(), target)
+        return lambda outputs, _, target: torch.stack(
+            [pixel_loss(stage[0].float(), target) for stage in stages_of(outputs)]
+        ).mean()
     if unknown := recipe.loss.keys() - inspect.signature(UnifiedLoss).parameters.keys():
         raise ValueError(f"UnifiedLoss has no option {min(unknown)!r}")
-    return UnifiedLoss(**recipe.loss)
+    hints = get_type_hints(UnifiedLoss.__init__)
+    options = dict(recipe.loss)
+    for name in options.keys() - {"features"}:
+        try:
+            options[name] = TypeAdapter(hints[name]).validate_python(options[name])
+        except ValidationError as error:
+            raise ValueError(f"loss.{name}: {error.errors()[0]['msg']}") from None
+    return UnifiedLoss(**options)
 
 
 def check_task(model: nn.Module, recipe: Recipe) -> None:
@@ -78,3 +114,23 @@ def check_task(model: nn.Module, recipe: Recipe) -> None:
     for name, value in {"scale": usage.scale, "channels": usage.out_channels}.items():
         if getattr(recipe, name) != value:
             raise ValueError(f"the model has {name} {value}, so set {name}={value} in the recipe")
+
+
+def declare_training(model: nn.Module, recipe: Recipe, dual_pixel: bool) -> None:
+    """Make `restore` run `model` on the task, and at the size, that it is trained for."""
+    task: Any = "defocus_dual" if dual_pixel else recipe.task
+    if isinstance(model, GFRRN):
+        looks = (1.0, SECOND_LOOK_ZOOM)[: 1 + model.config.second_look]
+        square = replace(model.usage, keep_aspect=False)
+        if recipe.crop not in [working_size(square, 1, 1, zoom=zoom)[0] for zoom in looks]:
+            model.config = with_options(model.config, {"working_size": recipe.crop})
+    elif isinstance(model, GRL):
+        # A deblurring or upscaling model that is tuned on pairs keeps its more exact name.
+        if task != "paired" or model.config.task in ("denoise", "jpeg", "demosaic"):
+            model.config = with_options(model.config, {"task": task})
+    else:
+        channels, size = recipe.channels, recipe.crop * (task == "reflection")
+        declare(
+            model,
+            Usage(task, channels * (1 + dual_pixel), channels, recipe.scale, working_size=size),
+        )

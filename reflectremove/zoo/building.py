@@ -11,11 +11,16 @@ import torch
 from torch import nn
 
 from .._utils.configs import with_options
+from .._utils.devices import pick_device
 from .._utils.tensors import load_strictly
+from ..hub.folder import EXTERNAL, read_manifest
+from ..hub.transport import CONFIG_FILE, WEIGHTS_FILE
 from ..models import GRL
 from ..zoo.checkpoint_files import read_checkpoint
 from ..zoo.factories import gfrrn, grl, reconfigured
 from ..zoo.loading import from_pretrained
+from . import table
+from .loading import load_named
 
 
 def build_model(source: str, options: dict[str, Any], weights: Path | None = None) -> nn.Module:
@@ -44,8 +49,27 @@ def build_model(source: str, options: dict[str, Any], weights: Path | None = Non
             model = deepened(model, options["depths"])
         model = reconfigured(model, options)
     if weights is not None:
-        load_strictly(model, read_checkpoint(weights), weights)
+        folder = weights.parent if weights.name == WEIGHTS_FILE else weights
+        if (folder / CONFIG_FILE).is_file() and read_manifest(folder)["architecture"] == EXTERNAL:
+            from_pretrained(folder, architecture=model)
+        else:
+            load_strictly(
+                model,
+                read_checkpoint(weights / WEIGHTS_FILE if weights.is_dir() else weights),
+                weights,
+            )
     return model
+
+
+def chosen_model(
+    source: str | None, architecture: str | None, weights: Path | None, device: str
+) -> nn.Module:
+    """The model that a command's options name, in eval mode."""
+    target, options = pick_device(device), {"architecture": architecture} if architecture else {}
+    if source is None and weights is not None:
+        raise ValueError("--weights needs --model, to say which network they fill")
+    model = load_named(table.DEFAULT) if source is None else build_model(source, options, weights)
+    return model.to(target).eval()
 
 
 def deepened(model: GRL, depths: Sequence[int]) -> GRL:
@@ -58,5 +82,5 @@ def deepened(model: GRL, depths: Sequence[int]) -> GRL:
         for name, tensor in deeper.state_dict().items()
     }
     load_strictly(deeper, fresh | model.state_dict(), "the shallower model")
-    deeper.card = model.card
+    deeper.card, deeper.card_subject = model.card, model.card_subject
     return deeper.eval()

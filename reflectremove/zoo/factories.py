@@ -14,9 +14,9 @@ from ..models import GFRRN, GRL
 from ..models.gfrrn import config as gfrrn_config
 from ..models.grl.config import task_config
 from . import table
-from .backbone_checkpoints import convert_swin, published_tensors
+from .backbone_checkpoints import convert_backbone, published_tensors
 from .checkpoint_files import read_checkpoint
-from .loading import Model, from_pretrained
+from .loading import Model, load_named
 
 DSIT_HOME = "https://github.com/mingcv/DSIT"
 
@@ -32,9 +32,9 @@ def gfrrn(
     """Build a GFRRN, in eval mode.
 
     Args:
-        size: `"tiny"`, the paper's `"large"`, or its forerunner `"dsit"`.
+        size: `"tiny"`, `"base"`, the paper's `"large"`, or its forerunner `"dsit"`.
         pretrained: load the shipped weights.
-        backbone: for training from scratch: True loads the Swin's ImageNet weights, and a path
+        backbone: for training from scratch: True loads the backbone's published weights, and a path
             loads a file of timm's or of the authors'. The rest stays random.
         options: fields of `GFRRNConfig`, such as `attention`, `frequency_mask` and `gate`.
     """
@@ -43,14 +43,14 @@ def gfrrn(
             f"unknown GFRRN size {size!r}; choose from {', '.join(gfrrn_config.SIZES)}"
         )
     if pretrained:
-        if size != "tiny":
+        if f"gfrrn_{size}" not in table.ZOO:
             raise WeightsError(
                 f"no weights of GFRRN {size} are published by us or by GFRRN's authors. DSIT's "
                 f'are: download one from {DSIT_HOME} and call from_pretrained("that_file.pt").'
             )
         if backbone:
             raise ValueError("pretrained weights bring their own backbone")
-        trained = reconfigured(from_pretrained(table.DEFAULT), options)
+        trained = reconfigured(load_named(f"gfrrn_{size}"), options)
         return cast(GFRRN, trained.to(pick_device(device)))
 
     model = GFRRN(with_options(gfrrn_config.SIZES[size], options))
@@ -59,7 +59,9 @@ def gfrrn(
             tensors = published_tensors(model.config.backbone)
         else:
             tensors = read_checkpoint(Path(backbone))
-            tensors = convert_swin(under("backbone.", tensors) or tensors)
+            tensors = convert_backbone(
+                under("backbone.", tensors) or tensors, model.config.backbone
+            )
         check_fit(tensors, model.backbone.published_parameters(), "the backbone")
         model.backbone.load_state_dict(model.backbone.state_dict() | tensors)
     return model.to(pick_device(device)).eval()
@@ -103,16 +105,18 @@ def grl(
     if not names:
         choices = "; ".join(entry.summary for entry in of_task.values())
         raise WeightsError(f"no GRL {size} weights for {task} match {wanted}. There are: {choices}")
-    return cast(GRL, reconfigured(from_pretrained(names[0]), options).to(pick_device(device)))
+    return cast(GRL, reconfigured(load_named(names[0]), options).to(pick_device(device)))
 
 
 def reconfigured(model: Model, options: dict[str, Any]) -> Model:
     """`model`'s weights under a changed config, which they must still fit."""
     if not options:
         return model
+    if isinstance(model, GFRRN) and options.get("tuning") == "full":
+        options = options | {"tuning": model.config.tuning, "unfrozen": True}  # keep any adapters
     config, tensors = with_options(model.config, options), model.state_dict()
     if isinstance(model, GFRRN) and not config.gate:
         tensors = {name: x for name, x in tensors.items() if not name.startswith("gate.")}
     changed = type(model).from_tensors(config, tensors, "the trained model")
-    changed.card = model.card
+    changed.card, changed.card_subject = model.card, model.card_subject
     return changed

@@ -7,15 +7,18 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch import nn
 
 from .._utils.configs import from_mapping
 from .._utils.devices import pick_device
-from .._utils.tensors import read_safetensors
+from .._utils.tensors import load_strictly
 from ..errors import WeightsError
 from ..hub.card import ModelCard
-from ..hub.manifest import read_manifest
-from ..hub.transport import CONFIG_FILE, WEIGHTS_FILE, locate
+from ..hub.folder import EXTERNAL, read_folder
+from ..hub.transport import CONFIG_FILE, HUB, WEIGHTS_FILE
 from ..models import GFRRN, GRL, GRLConfig
+from ..models.usage import Usage
+from ..models.wrapped import declare
 from . import table
 from .backbone_checkpoints import published_tensors
 from .checkpoint_files import read_checkpoint
@@ -32,13 +35,13 @@ def from_pretrained(
     source: str | PathLike[str],
     *,
     device: str | torch.device = "cpu",
-    architecture: str | GRLConfig | None = None,
+    architecture: str | GRLConfig | nn.Module | None = None,
     revision: str | None = None,
     token: str | bool | None = None,
     cache_dir: str | Path | None = None,
     local_files_only: bool = False,
     force_download: bool = False,
-) -> Model:
+) -> Any:
     """Load trained weights strictly, in eval mode and float32.
 
     Args:
@@ -46,27 +49,26 @@ def from_pretrained(
             GFRRN, DSIT or GRL.
         device: `"auto"` picks the best.
         architecture: for a GRL file that has no official name, the official name whose
-            architecture it shares, or a `GRLConfig`.
+            architecture it shares, or a `GRLConfig`. For the folder of a network that is not
+            ours, that network, to be filled.
         revision, token, cache_dir, local_files_only, force_download: as in huggingface_hub.
     """
     target, path = pick_device(device), Path(source).expanduser()
-    cache: dict[str, Any] = {
+    hub: dict[str, Any] = {
         "cache_dir": cache_dir,
         "local_files_only": local_files_only,
         "force_download": force_download,
     }
-    entry = table.ZOO.get(source) if isinstance(source, str) else None
-    if isinstance(entry, table.OfficialGRL):
-        model: Model = load_official(str(source), **cache)
-    elif entry is not None:
-        folder = entry.repo or table.WEIGHTS / str(source)
-        model = _load_saved(folder, revision=entry.revision, token=token, **cache)
-    elif path.is_dir() or (path.name == WEIGHTS_FILE and path.with_name(CONFIG_FILE).is_file()):
-        model = _load_saved(path if path.is_dir() else path.parent, token=token, **cache)
+    folder = path.parent if path.name == WEIGHTS_FILE else path
+    model: Any
+    if (folder / CONFIG_FILE).is_file() or (path.is_dir() and source not in table.ZOO):
+        model = _load_saved(folder, architecture, token=token, **hub)
+    elif isinstance(source, str) and source in table.ZOO:
+        model = load_named(source, token, **hub)
     elif path.is_file():
         model = _load_checkpoint(path, architecture)
     elif _is_hub_id(source):
-        model = _load_saved(source, revision=revision, token=token, **cache)
+        model = _load_saved(source, architecture, revision=revision, token=token, **hub)
     else:
         close = difflib.get_close_matches(str(source), table.ZOO)
         hint = f"Did you mean {' or '.join(close)}?" if close else "See `reflectremove list`."
@@ -76,33 +78,53 @@ def from_pretrained(
     return model.to(target)
 
 
+def load_named(name: str, token: str | bool | None = None, **hub: Any) -> Model:
+    """A model of the zoo, whatever folders are here."""
+    if isinstance(entry := table.ZOO[name], table.OfficialGRL):
+        return load_official(name, **hub)
+    source = HUB + entry.repo if entry.repo else table.WEIGHTS / name
+    return _load_saved(source, None, revision=entry.revision, token=token, **hub)
+
+
 def _is_hub_id(source: str | PathLike[str]) -> bool:
     """`account/name`, unless it looks like a mistyped path."""
-    if not isinstance(source, str) or not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", source):
+    if not isinstance(source, str) or not re.fullmatch(rf"({HUB})?\w[\w.-]*/\w[\w.-]*", source):
         return False
-    return not source.endswith(_CHECKPOINT_SUFFIXES)
+    return not source.endswith(_CHECKPOINT_SUFFIXES) and not Path(source).parent.is_dir()
 
 
-def _load_saved(source: str | PathLike[str], revision: str | None = None, **hub: Any) -> Model:
-    manifest = read_manifest(source, revision=revision, **hub)
-    if (cls := _CLASSES.get(name := manifest["architecture"])) is None:
+def _load_saved(
+    source: str | PathLike[str], network: Any, revision: str | None = None, **hub: Any
+) -> Any:
+    manifest, tensors = read_folder(source, revision=revision, **hub)
+    name = manifest["architecture"]
+    if name == EXTERNAL and not isinstance(network, nn.Module):
+        raise WeightsError(
+            f"{source} holds a network whose code is not ours. Name it, as -m file.py:factory "
+            f"--weights {source}, or as from_pretrained(..., architecture=network)."
+        )
+    if name != EXTERNAL and name not in _CLASSES:
         raise WeightsError(f"{source} holds a {name!r}, which this release does not know")
     try:
-        config: Any = from_mapping(cls.config_class, manifest["config"])
-        card = from_mapping(ModelCard, manifest.get("card", {}))
-    except ValueError as error:
+        if name == EXTERNAL:
+            load_strictly(network, tensors, source)
+            return declare(network, from_mapping(Usage, manifest["config"])).eval()
+        config: Any = from_mapping(_CLASSES[name].config_class, manifest["config"])
+        if not manifest.get("self_contained", True) and hasattr(config, "backbone"):
+            tensors |= {
+                f"backbone.{k}": x for k, x in published_tensors(config.backbone, **hub).items()
+            }
+        model = _CLASSES[name].from_tensors(config, tensors, source)
+        model.card = from_mapping(ModelCard, manifest.get("card", {}))
+    except WeightsError:
+        raise
+    except (ValueError, TypeError, RuntimeError) as error:
         raise WeightsError(f"{CONFIG_FILE} of {source} is wrong: {error}") from error
-    tensors = read_safetensors(locate(source, WEIGHTS_FILE, revision=revision, **hub))
-    if not manifest.get("self_contained", True):
-        tensors |= {
-            f"backbone.{k}": v for k, v in published_tensors(config.backbone, **hub).items()
-        }
-    model = cls.from_tensors(config, tensors, source)
-    model.card = card
+    model.card_subject = model.card, model.checksum()
     return model
 
 
-def _load_checkpoint(path: Path, architecture: str | GRLConfig | None) -> Model:
+def _load_checkpoint(path: Path, architecture: Any) -> Model:
     tensors = read_checkpoint(path)
     if is_gfrrn(tensors):
         return load_gfrrn(tensors, path)

@@ -64,6 +64,7 @@ def _official() -> dict[str, OfficialGRL]:
 OFFICIAL = _official()
 ZOO: dict[str, OurWeights | OfficialGRL] = {
     "gfrrn_tiny": OurWeights("GFRRN tiny, removes reflections (the default)"),
+    "gfrrn_base": OurWeights("GFRRN base, removes reflections; slower"),
     "grl_tiny_denoise": OurWeights("GRL tiny, denoise, any sigma from 5 to 50"),
     **OFFICIAL,
 }

@@ -12,10 +12,10 @@ from skimage.metrics import peak_signal_noise_ratio as psnr
 from small_models import write_pairs
 
 import reflectremove as rr
-from reflectremove.data.degradations import Damage, crop_to_multiple, shrink_bicubic
+from reflectremove.data.degradations import crop_to_multiple, shrink_bicubic
 from reflectremove.data.pairs import read_image, to_tensor
 from reflectremove.evaluation.metrics import score
-from reflectremove.evaluation.protocols import SET_WEIGHTS, evaluate
+from reflectremove.evaluation.protocols import SET_WEIGHTS
 from reflectremove.zoo.table import WEIGHTS
 
 
@@ -23,8 +23,8 @@ from reflectremove.zoo.table import WEIGHTS
     ("quality", "published"), [(10, 27.82), (20, 30.12), (30, 31.48), (40, 32.43)]
 )
 def test_classic5_jpeg_input_scores(data, quality, published):
-    damage = Damage("jpeg", quality=quality, channels=1)
-    report = evaluate([data / "restoration/test/Classic5"], protocol="grl", damage=damage)
+    damage = {"task": "jpeg", "quality": quality, "channels": 1}
+    report = rr.evaluate(None, data / "restoration/test/Classic5", protocol="grl", **damage)
     assert report["average"]["input_psnr"] == pytest.approx(published, abs=0.005)
 
 
@@ -118,9 +118,9 @@ def test_the_shipped_denoiser_denoises(denoiser, grey):
 
 
 def test_the_shipped_gfrrn_on_the_test_sets(shipped, data):
-    report = evaluate(
+    report = rr.evaluate(
+        shipped,
         [data / "reflection/test" / name for name in SET_WEIGHTS],
-        model=shipped,
         weights=list(SET_WEIGHTS.values()),
     )
     assert report["average"]["input_psnr"] == pytest.approx(23.00, abs=0.01)
@@ -131,9 +131,9 @@ def test_the_shipped_gfrrn_on_the_test_sets(shipped, data):
 
 def test_the_shipped_denoiser_on_cbsd68_tiled_and_whole(denoiser, data):
     assert denoiser.config.tile < 321  # so that every picture is tiled both ways
-    sets, damage = [data / "restoration/test/CBSD68"], Damage("denoise", sigma=25)
+    photos = data / "restoration/test/CBSD68"
     tiled, whole = (
-        evaluate(sets, model=model, damage=damage)["average"]
+        rr.evaluate(model, photos, sigma=25)["average"]
         for model in (denoiser, rr.grl(pretrained=True, tile=512))
     )
     print(f"tiled {tiled}, whole {whole}")

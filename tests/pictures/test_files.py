@@ -6,6 +6,7 @@ import sys
 import zlib
 
 import numpy as np
+import pillow_heif
 import pytest
 import pyvips
 import tifffile
@@ -14,8 +15,9 @@ from PIL.ExifTags import IFD, Base
 from small_models import photo, small_gfrrn, small_grl
 
 import reflectremove as rr
-from reflectremove.pictures.reading import enable_heif, read_picture
+from reflectremove.pictures.reading import read_picture
 
+pillow_heif.register_heif_opener()
 SRGB = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
 XMP = (
     b'<x:xmpmeta xmlns:x="adobe:ns:meta/"><rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#">'
@@ -91,7 +93,6 @@ def test_orientation(through, model, tmp_path, orientation, suffix):
 
 @pytest.mark.parametrize("suffix", ["jpg", "png", "webp", "tif", "avif", "heic"])
 def test_metadata_is_kept_or_stripped(through, suffix):
-    enable_heif()
     exif, chunks = camera_exif(), PngImagePlugin.PngInfo()
     chunks.add_itxt("XML:com.adobe.xmp", PLAIN_XMP)
     if suffix == "tif":
@@ -140,7 +141,6 @@ def test_the_thumbnail_goes_and_captions_stay(through, tmp_path):
     + [("L", s) for s in ("png", "jpg", "tif", "bmp", "avif")],
 )
 def test_alpha_is_untouched_and_grey_stays_grey(through, tmp_path, mode, suffix):
-    enable_heif()
     out = through(photo(channels=len(mode)).squeeze(), f"a.{suffix}")
     source = Image.open(tmp_path / f"a.{suffix}")
     assert out.mode == source.mode
@@ -246,7 +246,6 @@ def test_same_format_with_no_visible_loss(through, tmp_path, suffix):
     from skimage.data import astronaut
     from skimage.metrics import peak_signal_noise_ratio
 
-    enable_heif()
     out = through(astronaut()[:192, 128:320], f"a.{suffix}", {"strength": 0})
     source = Image.open(tmp_path / f"a.{suffix}")
     assert out.format == source.format
@@ -262,7 +261,6 @@ def test_lossless_webp_stays_lossless_and_a_misnamed_file_keeps_its_format(throu
 
 
 def test_heic_without_its_extra_names_it(model, tmp_path, monkeypatch):
-    enable_heif()
     Image.fromarray(photo()).save(tmp_path / "a.heic")
     monkeypatch.setitem(sys.modules, "pillow_heif", None)
     with pytest.raises(rr.PictureError, match=r"\[heic\]"):

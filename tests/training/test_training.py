@@ -16,7 +16,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from torch import nn
 
 import reflectremove as rr
-from reflectremove.data.pairs import Pair, hold_out
+from reflectremove.data.pairs import Pair
+from reflectremove.data.survey import hold_out
 from reflectremove.training.recipe import PRESETS
 from reflectremove.training.tasks import load_data
 from reflectremove.zoo.building import build_model

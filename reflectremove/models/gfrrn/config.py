@@ -1,25 +1,31 @@
 """What a GFRRN is built from, and the named sizes."""
 
 from dataclasses import replace
-from typing import Literal
+from typing import Annotated, Literal
 
-from ..._utils.configs import Share, checked
+from pydantic import Field
+
+from ..._utils.configs import Count, Few, Share, Width, checked
 from ...layers.dual_stream import AttentionKind
-from ..backbones.swin import SwinConfig, Tuning
+from ..backbones.base import Tuning
+from ..backbones.swin import SwinConfig
+from ..backbones.vit import ViTConfig
 
 
 @checked
 class Level:
     """One resolution of the encoder and decoder."""
 
-    dim: int
-    heads: int
-    blocks: int  # dual-stream blocks in the decoder
-    agents: int = 0  # 0 keeps window attention, whatever `GFRRNConfig.attention` says
+    dim: Width
+    heads: Few
+    blocks: Count  # dual-stream blocks in the decoder
+    agents: Annotated[int, Field(ge=0, le=1024)] = (
+        0  # 0 keeps window attention, whatever `GFRRNConfig.attention` says
+    )
     min_agents: int = 0
-    window: int = 12
-    encoder_blocks: int = 2  # MuGI blocks
-    tail_blocks: int = 2  # MuGI blocks that end the decoder's level
+    window: Annotated[int, Field(ge=1, le=32)] = 12
+    encoder_blocks: Count = 2  # MuGI blocks
+    tail_blocks: Count = 2  # MuGI blocks that end the decoder's level
     frequency: bool = True  # start the decoder's level with a G-AFLB
     attend_to_prior: bool = True  # join the backbone's map by attention, not by a sum
 
@@ -28,16 +34,20 @@ class Level:
 class GFRRNConfig:
     """A GFRRN. `attention`, `frequency_mask` and `tuning` are the paper's ablations."""
 
-    backbone: SwinConfig
+    backbone: SwinConfig | ViTConfig
     levels: tuple[Level, ...]  # finest first, ending at stride 16
     attention: AttentionKind = "dynamic_agent"
     frequency_mask: Literal["gaussian", "hard", "none"] = "gaussian"
     tuning: Tuning = "mona"
+    unfrozen: bool = False  # the published weights train too, beside any adapters
     colour: Literal["ycbcr", "rgb"] = "ycbcr"  # what the convolutional encoder reads
     head: Literal["paint", "correct", "refine"] = "paint"  # see gfrrn_heads.py
     gate: bool = False  # scale the correction by how likely a reflection is
-    gate_allowance: Share = 0.0  # the RMS of correction that even a shut gate lets through
-    working_size: int = 384  # `restore` separates a copy with this many pixels, squared
+    gate_threshold: Annotated[float, Field(ge=0, lt=1)] = 0.0  # below this score, change nothing
+    gate_allowance: Share = 0.0  # above it, at least this RMS of correction passes
+    working_size: Annotated[int, Field(ge=1, le=2048)] = (
+        384  # `restore` separates a copy with this many pixels, squared
+    )
     keep_aspect: bool = True  # False: that copy is a square
     second_look: bool = False  # `restore` also separates a larger, mirrored copy, and averages
 
@@ -71,17 +81,16 @@ LARGE = GFRRNConfig(
 
 DSIT = replace(LARGE, attention="window", frequency_mask="none", tuning="frozen", colour="rgb")
 
-_LIGHT = Level(0, 1, 1, window=14, encoder_blocks=1, tail_blocks=0, attend_to_prior=False)
+_LIGHT = Level(1, 1, 1, window=14, encoder_blocks=1, tail_blocks=0, attend_to_prior=False)
 TINY = GFRRNConfig(
-    backbone=SwinConfig(
-        dim=96,
-        depths=(2, 2, 6, 2),
-        heads=(3, 6, 12, 24),
-        window=7,
-        adapter_dim=32,
-        repo="timm/swin_tiny_patch4_window7_224.ms_in1k",
-        revision="4cc3a7275b50b53a7bec45f32c236ebe64227cff",
-        digest="1edb7953bd6734845a8f8eec18b96961f56ad75bb3c657b8a575ae1565efe2fa",
+    backbone=ViTConfig(
+        dim=384,
+        depth=12,
+        heads=6,
+        taps=(3, 6, 9, 12),
+        repo="facebook/dinov2-small",
+        revision="ed25f3a31f01632728cabb09d1542f84ab7b0056",
+        digest="5714a4f6df1ffa8f681b4a17ed7894972f9f06e7084f5cc9e007dc638242d198",
     ),
     levels=(
         replace(_LIGHT, dim=32, agents=16, min_agents=9, tail_blocks=1, frequency=False),
@@ -90,10 +99,24 @@ TINY = GFRRNConfig(
     ),
     head="refine",
     gate=True,
+    gate_threshold=0.5,
     gate_allowance=0.0075,  # 42.5 dB, or two levels in 255
     working_size=224,
-    keep_aspect=False,  # at 224x224 no window is padded, and the backbone is at its own size
+    keep_aspect=False,  # at 224x224 no window is padded
     second_look=True,
 )
 
-SIZES = {"tiny": TINY, "large": LARGE, "dsit": DSIT}
+BASE = replace(
+    TINY,
+    backbone=ViTConfig(
+        dim=768,
+        depth=12,
+        heads=12,
+        taps=(3, 6, 9, 12),
+        repo="facebook/dinov2-base",
+        revision="f9e44c814b77203eaa57a6bdbbd535f21ede1415",
+        digest="1f5b9ac46632ad4372733a2fba51aa60c79dc9029a4f0b3ab787a62b0ecc6e5e",
+    ),
+)
+
+SIZES = {"tiny": TINY, "base": BASE, "large": LARGE, "dsit": DSIT}

@@ -3,54 +3,49 @@
 from collections.abc import Sequence
 
 import torch
+import torch.nn.functional as F
 from einops import rearrange
 from torch import Tensor, nn
 
 from ...layers._maps import at_least_float32, global_mean
+from ..usage import rms
 
 _OPEN_LOGIT = 10.0
 
 
 class ReflectionGate(nn.Module):
-    """How much of the correction to make, from 0 to 1: a logistic model of the decoder's maps.
+    """The log-odds of a reflection: a logistic model of what the network has computed.
 
-    A network that must also learn to leave clean photos alone removes too little from the rest.
-    So the gate is open in train mode, and fitted afterwards. A new one is open.
+    A network that must learn by itself to leave clean photos alone removes too little from the
+    rest. So the gate does not act in train mode, and is fitted afterwards. A new one is open.
 
-    A faint reflection is the hardest to detect, and removing one wrongly does the least harm. So a
-    further `allowance` of the correction, as an RMS in [0, 1] units, passes whatever the odds.
+    It reads the decoder's maps and, if `token_dims` are given, a ViT's and the correction's size.
     """
 
     weight: Tensor
     bias: Tensor
 
-    def __init__(self, dims: Sequence[int], allowance: float = 0.0) -> None:
+    def __init__(self, dims: Sequence[int], token_dims: Sequence[int] = ()) -> None:
         super().__init__()
-        self.allowance = allowance
-        self.register_buffer("weight", torch.zeros(4 * sum(dims)))
+        self.reads_tokens = bool(token_dims)
+        self.register_buffer(
+            "weight", torch.zeros(4 * sum(dims) + sum(token_dims) + self.reads_tokens)
+        )
         self.register_buffer("bias", torch.full((1,), _OPEN_LOGIT))
 
-    @staticmethod
-    def summarise(decoded: Sequence[Tensor]) -> Tensor:
-        """Each channel's mean and deviation: `(2, B, H, W, C)` maps to `(B, features)`."""
+    def summarise(
+        self, decoded: Sequence[Tensor], prior: Sequence[Tensor], correction: Tensor
+    ) -> Tensor:
+        """`(B, features)`, led by each channel's mean and deviation in `decoded`."""
         parts = []
         for x in map(at_least_float32, decoded):
             mean = global_mean(x)
             deviation = (global_mean((x - mean).square()) + 1e-8).sqrt()
             parts.append(rearrange(torch.cat([mean, deviation]), "s b 1 1 c -> b (s c)"))
+        if self.reads_tokens:
+            parts += [F.layer_norm(at_least_float32(x), x.shape[-1:]).mean((1, 2)) for x in prior]
+            parts.append(rms(correction).log().flatten(1))
         return torch.cat(parts, 1)
 
-    def logit(self, summary: Tensor) -> Tensor:
+    def forward(self, summary: Tensor) -> Tensor:
         return (summary * self.weight).sum(-1) + self.bias  # autocast would round a matrix product
-
-    def forward(
-        self, layers: Sequence[Tensor], photo: Tensor, decoded: Sequence[Tensor]
-    ) -> Sequence[Tensor]:
-        """Draw T towards the photo, and R and N towards zero."""
-        if self.training:
-            return layers
-        correction = layers[0] - photo
-        size = (at_least_float32(correction).square().mean((1, 2, 3)) + 1e-10).sqrt()
-        share = self.logit(self.summarise(decoded)).sigmoid() + self.allowance / size
-        share = share.clamp(max=1).to(photo.dtype)[:, None, None, None]
-        return photo + share * correction, share * layers[1], share * layers[2]

@@ -1,18 +1,20 @@
 """GFRRN: separate a photo into transmission, reflection and residual."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ...hub.model import HubModel
-from ...layers._maps import DepthToSpace, Linear, Steps, conv, convolve
+from ...layers._maps import DepthToSpace, Linear, Steps, conv, convolve, resize_maps
 from ...layers.aflb import GaussianAFLB
 from ...layers.dual_stream import DualStreamBlock
 from ...layers.mugi import MuGIBlock
+from ..backbones.base import Backbone
 from ..backbones.swin import Swin, SwinBlock
-from ..usage import Usage
+from ..backbones.vit import TokenPyramid, ViT, ViTBlock, ViTConfig
+from ..usage import GateRule, Usage
 from .config import GFRRNConfig, Level
 from .gate import ReflectionGate
 from .heads import CorrectingHead, PaintingHead
@@ -92,25 +94,29 @@ class GFRRN(HubModel[GFRRNConfig]):
 
     architecture = "gfrrn"
     config_class = GFRRNConfig
-    block_classes = (SwinBlock, MuGIBlock, DualStreamBlock, GaussianAFLB)
+    block_classes = (SwinBlock, ViTBlock, MuGIBlock, DualStreamBlock, GaussianAFLB, CorrectingHead)
 
     def __init__(self, config: GFRRNConfig) -> None:
         super().__init__(config)
-        self.usage = Usage(
-            working_size=config.working_size,
-            keep_aspect=config.keep_aspect,
-            second_look=config.second_look,
-        )
         levels, stride = config.levels, config.finest_stride
-        self.backbone = Swin(config.backbone, config.tuning)
+        self.backbone: Backbone
+        if isinstance(config.backbone, ViTConfig):
+            self.backbone = ViT(config.backbone, config.tuning)
+            prior_dims = [*(level.dim for level in levels[-3:]), 2 * levels[-1].dim]
+            self.pyramid: nn.Module = TokenPyramid(self.backbone.dims, prior_dims)
+        else:
+            self.backbone = Swin(config.backbone, config.tuning)
+            self.pyramid, prior_dims = nn.Identity(), self.backbone.dims
+        for parameter in self.backbone.published_parameters().values():
+            parameter.requires_grad_(config.tuning == "full" or config.unfrozen)
         self.stem = conv(3, levels[0].dim, stride + 2, stride)
         next_dims = [level.dim for level in levels[1:]] + [2 * levels[-1].dim]
         self.encoder = nn.ModuleList(
             Steps(*_mugi_blocks(level.dim, level.encoder_blocks), conv(level.dim, dim, 2, 2))
             for level, dim in zip(levels, next_dims, strict=True)
         )
-        self.fusions = nn.ModuleList(map(PriorFusion, self.backbone.dims, levels[-3:]))
-        self.fusions.append(PriorFusion(self.backbone.dims[-1], levels[-1], deepest=True))
+        self.fusions = nn.ModuleList(map(PriorFusion, prior_dims, levels[-3:]))
+        self.fusions.append(PriorFusion(prior_dims[-1], levels[-1], deepest=True))
         self.decoder = nn.ModuleList(
             DecoderLevel(config, level, finer)
             for level, finer in zip(levels, (None, *levels), strict=False)
@@ -118,11 +124,26 @@ class GFRRN(HubModel[GFRRNConfig]):
         dim, refine = levels[0].dim, config.head == "refine"
         self.head = PaintingHead(dim) if config.head == "paint" else CorrectingHead(dim, refine)
         decoded_dims = [dim, *(level.dim for level in levels[:-1])]
-        self.gate = ReflectionGate(decoded_dims, config.gate_allowance) if config.gate else None
+        tokens = self.backbone.dims if isinstance(config.backbone, ViTConfig) else []
+        self.gate = ReflectionGate(decoded_dims, tokens) if config.gate else None
 
-    def _encode(self, image: Tensor) -> list[Tensor]:
+    @property
+    def usage(self) -> Usage:
+        config = self.config
+        return Usage(
+            working_size=config.working_size,
+            keep_aspect=config.keep_aspect,
+            second_look=config.second_look,
+            gate=GateRule(config.gate_threshold, config.gate_allowance) if config.gate else None,
+        )
+
+    def _prior(self, image: Tensor) -> list[Tensor]:
+        if isinstance(vit := self.config.backbone, ViTConfig):  # one patch for 16x16 pixels
+            image = resize_maps(image, tuple(side // 16 * vit.patch for side in image.shape[1:3]))
+        return self.backbone(image)
+
+    def _encode(self, image: Tensor, priors: list[Tensor]) -> list[Tensor]:
         """Both streams at each level, finest first, joined to the backbone's maps."""
-        priors = self.backbone(image)
         stem = convolve(self.stem, _ycbcr(image) if self.config.colour == "ycbcr" else image)
         skips = [torch.stack([stem, stem])]  # (2, B, H, W, C): transmission, reflection
         for stage in self.encoder:
@@ -138,16 +159,25 @@ class GFRRN(HubModel[GFRRNConfig]):
             decoded.append(level(decoded[-1] + skips.pop(), image))
         return decoded[1:]
 
-    def forward(self, x: Tensor) -> Separation:
+    def forward(self, x: Tensor, *, scored: bool = False) -> Any:
+        """With `scored`, return the ungated layers and the gate's `(B,)` logits, for `restore`."""
         self.usage.check_input(x)
         height, width = x.shape[-2:]
         x = F.pad(x, (0, -width % 32, 0, -height % 32), mode="replicate")
         image = x.permute(0, 2, 3, 1).contiguous()
-        decoded = self._decode(self._encode(image), image)
-        layers = self.head(decoded[-1], x)  # heads take the photo, and give layers, as (B, 3, H, W)
-        if self.gate is not None:
-            layers = self.gate(layers, x, decoded)
-        return Separation(*(layer[..., :height, :width] for layer in layers))
+        prior = self._prior(image)
+        decoded = self._decode(self._encode(image, self.pyramid(prior)), image)
+        t, r, n = self.head(
+            decoded[-1], x
+        )  # heads take the photo, and give layers, as (B, 3, H, W)
+        logits = None
+        if self.gate is not None and (scored or not self.training):
+            logits = self.gate(self.gate.summarise(decoded, prior, t - x))
+            if not scored and (rule := self.usage.gate):
+                share = rule.share(logits.sigmoid(), t - x).to(x.dtype)
+                t, r, n = x + share * (t - x), share * r, share * n
+        layers = Separation(*(layer[..., :height, :width] for layer in (t, r, n)))
+        return (layers, logits) if scored else layers
 
     def borrowed_tensors(self) -> tuple[dict[str, Tensor], str | None]:
         tensors = self.backbone.published_parameters()

@@ -1,36 +1,44 @@
 """What a GRL is built from, and the named sizes."""
 
 import math
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from ..._utils.configs import checked, with_options
+from pydantic import Field
+
+from ..._utils.configs import Count, Few, Share, Width, checked, with_options
 from ..._utils.tasks import Restoration
+
+_StripeSide = Annotated[int, Field(ge=1, le=256)]
 
 
 @checked
 class GRLConfig:
     """A GRL. Window, stripe and anchor factor shape no tensor, so a file cannot reveal them."""
 
-    dim: int
-    depths: tuple[int, ...]
-    heads: int  # in each of the two attention branches
+    dim: Width
+    depths: Annotated[tuple[Few, ...], Field(min_length=1, max_length=32)]
+    heads: Few  # in each of the two attention branches
     conv_branch: bool = False
     task: Restoration = "denoise"
-    in_channels: int = 3
-    out_channels: int = 3
+    in_channels: Few = 3
+    out_channels: Few = 3
     scale: int = 1
     head: Literal["plain", "direct", "pixelshuffle", "nearest"] = "plain"
-    window: int = 16
-    stripe: tuple[int, int] = (64, 128)
-    anchor_factor: int = 4
-    drop_path: float = 0.1  # in the last layer; it rises from 0
-    tile: int = 384  # `restore` works in tiles of this side
-    tile_margin: int = 16  # neighbouring tiles overlap by twice this
+    window: Few = 16
+    stripe: tuple[_StripeSide, _StripeSide] = (64, 128)
+    anchor_factor: Few = 4
+    drop_path: Share = 0.1  # in the last layer; it rises from 0
+    tile: Annotated[int, Field(ge=16)] = 384  # `restore` works in tiles of this side
+    tile_margin: Count = 16  # neighbouring tiles overlap by twice this
 
     def __post_init__(self) -> None:
         scales = {"plain": (1,), "nearest": (4,)}.get(self.head, (2, 3, 4))
         if self.scale not in scales:
             raise ValueError(f"the {self.head} head enlarges by {scales}, not by {self.scale}")
+        if self.padding_unit > 1024:
+            raise ValueError(
+                f"window {self.window} and stripe {self.stripe} share no small multiple"
+            )
 
     @property
     def padding_unit(self) -> int:

@@ -81,15 +81,6 @@ class GRL(HubModel[GRLConfig]):
 
     def __init__(self, config: GRLConfig) -> None:
         super().__init__(config)
-        self.usage = Usage(
-            config.task,
-            config.in_channels,
-            config.out_channels,
-            config.scale,
-            config.padding_unit,
-            tile=config.tile,
-            tile_margin=config.tile_margin,
-        )
         dim = config.dim
         self.stem = conv(config.in_channels, dim)
         self.norm_start = nn.LayerNorm(dim)
@@ -108,6 +99,19 @@ class GRL(HubModel[GRLConfig]):
                 parameter.mul_(0.1)
         mean = _RGB_MEAN if config.in_channels == 3 else (0.0,)
         self.register_buffer("mean", torch.tensor(mean), persistent=False)
+
+    @property
+    def usage(self) -> Usage:
+        config = self.config
+        return Usage(
+            config.task,
+            config.in_channels,
+            config.out_channels,
+            config.scale,
+            config.padding_unit,
+            tile=config.tile,
+            tile_margin=config.tile_margin,
+        )
 
     def forward(self, x: Tensor) -> Tensor:
         config = self.config

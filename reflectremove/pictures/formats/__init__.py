@@ -1,0 +1,1 @@
+"""One module to a format, each with `decode(bytes)` and `encode(picture)`."""
