@@ -51,10 +51,10 @@ def publish(
 
 
 def demo(
-    port: Annotated[int | None, Option(help="Default: 7860, or the next free one.")] = None,
+    port: Annotated[int | None, Option(help="Default: 7860, or any free one.")] = None,
     device: DeviceOption = "auto",
 ) -> None:
     """Try the models in a browser, on this computer only."""
-    from .demo_page import serve
+    from .web.server import serve
 
     serve(port, device)

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from ..errors import PictureError
 from ..pictures.folders import has_picture_suffix
-from ..pictures.picture import convert, store, strips, to_unit, white
+from ..pictures.picture import convert, mixed, to_unit
 from ..pictures.sources import Source, unpack
 
 Box = tuple[slice, slice]
@@ -97,10 +97,4 @@ def blend_into(out: np.ndarray, restored: np.ndarray, mask: np.ndarray) -> None:
         fade = pool(pool(fade, (2 * reach + 1, 1)), (1, 2 * reach + 1))
     levels = Image.fromarray((255 * fade[0, 0]).round().byte().numpy())
     shares = np.asarray(levels.resize((width, height), Image.Resampling.BILINEAR))
-    for rows in strips(height, width):
-        share = (to_unit(shares[rows]) * to_unit(mask[rows]))[..., None]
-        mixed = np.empty_like(out[rows])
-        store(
-            torch.lerp(to_unit(out[rows]), to_unit(restored[rows]), share) * white(out.dtype), mixed
-        )
-        np.copyto(out[rows], mixed, where=share.numpy() > 0)
+    out[:] = mixed(out, restored, lambda y: (to_unit(shares[y]) * to_unit(mask[y]))[..., None])

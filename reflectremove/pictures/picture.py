@@ -121,3 +121,13 @@ def convert(pixels: np.ndarray, dtype: type) -> np.ndarray:
     for rows in strips(*pixels.shape[:2]):
         store(to_unit(pixels[rows]) * white(out.dtype), out[rows])
     return out
+
+
+def mixed(before: np.ndarray, after: np.ndarray, share: Callable[[slice], Any]) -> np.ndarray:
+    """`(H, W, C)` pixels, `share(rows)` of the way from `before` to `after`. Exact at 0."""
+    out = np.array(before)
+    for rows in strips(*before.shape[:2]):
+        weight, strip = torch.as_tensor(share(rows)), np.empty_like(out[rows])
+        store(to_unit(before[rows]).lerp(to_unit(after[rows]), weight) * white(out.dtype), strip)
+        np.copyto(out[rows], strip, where=weight.numpy() > 0)
+    return out

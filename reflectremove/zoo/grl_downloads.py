@@ -21,6 +21,12 @@ from .grl_checkpoints import load_grl, official_config
 _TIMEOUT_SECONDS = 30
 
 
+def cached_files(name: str, cache_dir: str | Path | None = None) -> tuple[Path, Path]:
+    """Where our copy of a checkpoint lies, and where a user may put the authors' file."""
+    folder = Path(cache_dir or torch.hub.get_dir()) / "reflectremove"
+    return folder / f"{name}.safetensors", folder / f"{name}.ckpt"
+
+
 def load_official(
     name: str,
     cache_dir: str | Path | None = None,
@@ -30,15 +36,14 @@ def load_official(
     """Load an official checkpoint from the cache, fetching it the first time."""
     from huggingface_hub import constants
 
-    folder = Path(cache_dir or torch.hub.get_dir()) / "reflectremove"
-    cached, by_hand = folder / f"{name}.safetensors", folder / f"{name}.ckpt"
+    cached, by_hand = cached_files(name, cache_dir)
     config, url = official_config(name), f"{table.RELEASE_URL}/{name}.ckpt"
     if cached.exists() and not force_download:
         return load_grl(read_safetensors(cached), config, cached)
     if by_hand.exists() and not force_download:
         tensors, source = read_checkpoint(by_hand), str(by_hand)
     else:
-        advice = f"Download {url} and put it in {folder}"
+        advice = f"Download {url} and put it in {cached.parent}"
         if local_files_only or constants.HF_HUB_OFFLINE:
             raise WeightsError(f"{name} is not in the cache, and downloads are off. {advice}")
         try:

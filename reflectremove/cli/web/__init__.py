@@ -1,0 +1,1 @@
+"""The demo: a page, and the server behind it."""
