@@ -9,8 +9,8 @@ from urllib.parse import urlsplit
 TOKEN = "hf_test"
 
 
-def hub_handler(repos):
-    """A handler over `repos`: {repo: {revision: {file: bytes}}}. Every repo is private."""
+def hub_handler(repos, public=()):
+    """A handler over `repos`: {repo: {revision: {file: bytes}}}. Only `public` ones are public."""
 
     class Hub(BaseHTTPRequestHandler):
         def reply(self, content, status=200, **headers):
@@ -50,16 +50,22 @@ def hub_handler(repos):
                 if line["key"] == "file"
             ]
             content = {file["path"]: base64.b64decode(file["content"]) for file in files}
-            repos[repo][commit] = repos[repo][parts[6]] = content
+            repos[repo][commit] = repos[repo][parts[6]] = repos[repo].get(parts[6], {}) | content
             self.reply({"commitUrl": f"{base}/{repo}/commit/{commit}", "commitOid": commit})
 
         def do_GET(self):
             if self.refused():
                 return
+            if self.path.startswith("/api/models/"):
+                repo = "/".join(urlsplit(self.path).path.split("/")[3:5])
+                return self.reply({"id": repo, "private": repo not in public})
+            if self.path.startswith("/forbidden/"):
+                return self.reply({}, 403)
             _, account, name, _, revision, file = [*self.path.split("/"), *[""] * 5][:6]
             revisions = repos.get(f"{account}/{name}", {})
             if file not in revisions.get(revision, {}):
-                return self.reply({}, 404, X_Error_Code="RepoNotFound")
+                kind = "Entry" if f"{account}/{name}" in repos else "Repo"
+                return self.reply({}, 404, X_Error_Code=f"{kind}NotFound")
             commit = next(
                 key for key in revisions if len(key) == 40 and revisions[key] is revisions[revision]
             )

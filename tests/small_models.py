@@ -8,6 +8,7 @@ from PIL import Image
 
 import reflectremove as rr
 from reflectremove.models import GFRRN, GFRRNConfig, Level, SwinConfig
+from reflectremove.models.backbones.vit import ViTConfig
 
 LEVEL = Level(8, heads=1, blocks=1, window=4, encoder_blocks=1, tail_blocks=1)
 SMALL = GFRRNConfig(
@@ -20,6 +21,8 @@ SMALL = GFRRNConfig(
     head="refine",
     working_size=64,
 )
+SWIN_T = SwinConfig(96, depths=(2, 2, 6, 2), heads=(3, 6, 12, 24), window=7)
+SMALL_VIT = ViTConfig(16, depth=4, heads=2, taps=(1, 2, 3, 4), grid=5, adapter_dim=8)
 
 
 def shaken(module, spread=0.05):

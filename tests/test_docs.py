@@ -58,6 +58,7 @@ def workspace(shipped, tmp_path, monkeypatch, serve):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.slow
 def test_snippets_run(page, workspace, command):
     text, namespace = page.read_text(), {}
     if "sigma=25, pretrained=True" in text:
@@ -92,6 +93,7 @@ def test_ci_calls_the_readmes_test_command():
     assert line in (ROOT / ".ci" / "run").read_text().replace(" -q", "")
 
 
+@pytest.mark.slow
 def test_examples_run(workspace, monkeypatch, capsys):
     examples = {
         "embed_layers.py": "",

@@ -103,6 +103,7 @@ def test_losses():
         ("dsit", [(224, 320)], 326_963_682 - 5_376),
     ],
 )
+@pytest.mark.slow
 def test_full_model_from_the_authors_file(network, sizes, parameters, tmp_path):
     keys = json.loads((GOLDEN / f"{network}_release_keys.json").read_text())
     weights = {

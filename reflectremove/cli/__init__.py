@@ -1,5 +1,6 @@
 """The `reflectremove` command. Each subcommand imports torch only when it runs."""
 
+import logging
 import os
 import signal
 import sys
@@ -31,6 +32,7 @@ def main() -> None:
     # On Linux, torch then takes large tensors as huge pages, and spends far less on page faults.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # and clean up
+    logging.getLogger("tifffile").disabled = True  # it names no file
     warnings.showwarning = lambda message, *_, **__: complain(f"warning: {message}")
     try:
         app(prog_name="reflectremove")

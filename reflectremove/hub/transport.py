@@ -66,7 +66,7 @@ def upload(folder: Path, repo_id: str, files: list[str], token: Any, **options: 
 
 def locate(source: str | PathLike[str], filename: str, **hub_options: Any) -> Path:
     """The path of one file of a saved folder or a Hub repo."""
-    if Path(source).is_dir():
+    if isinstance(source, PathLike) or Path(source).is_dir():
         if not (path := Path(source) / filename).is_file():
             raise WeightsError(f"{source} is not a saved model: it has no {filename}")
         return path

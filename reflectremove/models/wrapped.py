@@ -17,8 +17,11 @@ _NAMES = (("transmission", "restored", "t"), ("reflection", "r"), ("residual", "
 def stages_of(outputs: Any) -> list[tuple[Tensor, ...]]:
     """A tensor, a tuple, a dict, or a list of such stages, as (T, R, N) for each stage.
 
-    R and N may be missing.
+    R and N may be missing. A list of up to three tensors of one shape is taken as layers.
     """
+    if isinstance(outputs, list) and len(outputs) <= 3:
+        shapes = {getattr(item, "shape", None) for item in outputs}
+        outputs = tuple(outputs) if len(shapes) == 1 and None not in shapes else outputs
     if isinstance(outputs, list) and outputs:
         return [stage for item in outputs for stage in stages_of(item)]
     if isinstance(outputs, Mapping):

@@ -55,7 +55,7 @@ def test_bad_files_are_named_and_the_rest_done(restore, tmp_path):
     for name in ("cut.jpg", "cut.png", "cut.tif", "cut.webp", "cut.avif", "cut.bmp"):
         path = save(folder / name)
         path.write_bytes(path.read_bytes()[:-150])
-        causes[name] = "truncated|decode"
+        causes[name] = "truncated|cannot decode it"
     for name in ("moving.png", "moving.webp", "pages.tif"):
         save(folder / name, **more)
         causes[name] = "animated or multi-page"
@@ -131,6 +131,7 @@ def test_faults_are_one_line(command, tmp_path, arguments, cause):
 def test_list(command):
     assert [line.split()[0] for line in command("list", "g*").stdout.splitlines()] == [
         "gfrrn_tiny",
+        "gfrrn_base",
         "grl_tiny_denoise",
     ]
 
@@ -143,10 +144,11 @@ def test_list(command):
             "import reflectremove as rr, torch; "
             "rr.restore(rr.gfrrn(pretrained=True), torch.rand(3, 9, 9)); "
             "rr.UnifiedLoss(perceptual=0)",
-            ["timm", "torch._dynamo", "accelerate", "skimage", "pyvips"],
+            ["timm", "torch._dynamo", "accelerate", "skimage", "tifffile"],
         ),
     ],
 )
+@pytest.mark.slow
 def test_slow_imports_stay_off_the_path(code, unwanted):
     check = f"{code}; import sys; print([name for name in {unwanted} if name in sys.modules])"
     assert subprocess.check_output([sys.executable, "-c", check], text=True).strip() == "[]"

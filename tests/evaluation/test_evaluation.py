@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from PIL import Image
 from skimage import data as samples
 from skimage.metrics import peak_signal_noise_ratio as psnr
-from small_models import write_pairs
+from small_models import shaken, small_gfrrn, write_pairs
 
 import reflectremove as rr
 from reflectremove.data.degradations import crop_to_multiple, shrink_bicubic
@@ -139,3 +139,27 @@ def test_the_shipped_denoiser_on_cbsd68_tiled_and_whole(denoiser, data):
     print(f"tiled {tiled}, whole {whole}")
     assert tiled["psnr"] >= 30.5
     assert abs(tiled["psnr"] - whole["psnr"]) < 0.02
+
+
+def test_evaluate_gives_each_pictures_scores_its_outputs_and_its_provenance(tmp_path):
+    model, pairs = small_gfrrn(), write_pairs(tmp_path / "mine")
+    report = rr.evaluate(model, pairs, save_to=tmp_path / "out", metrics={"l1": F.l1_loss})
+    for picture in report["sets"][0]["scores"]:
+        name = f"{picture['name']}.png"
+        saved, truth = (
+            np.asarray(Image.open(f / name))
+            for f in (tmp_path / "out/mine", pairs / "transmission_layer")
+        )
+        assert picture["l1"] == pytest.approx(np.abs(saved / 255 - truth / 255).mean(), abs=5e-4)
+    assert rr.evaluate(None, pairs, outputs=tmp_path / "out")["average"]["psnr"] == pytest.approx(
+        report["average"]["psnr"], abs=0.01
+    )
+    assert report["weights_sha256"] != rr.evaluate(shaken(model), pairs)["weights_sha256"]
+
+
+def test_each_picture_gets_its_own_noise(tmp_path):
+    (folder := tmp_path / "my_photos").mkdir()
+    for number in range(3):
+        Image.new("RGB", (16, 16), "gray").save(folder / f"IMG_{number}.png")
+    scores = rr.evaluate(None, folder, task="denoise")["sets"][0]["scores"]
+    assert len({picture["input_psnr"] for picture in scores}) == 3

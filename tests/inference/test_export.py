@@ -9,6 +9,7 @@ from reflectremove.zoo.table import WEIGHTS
 
 
 @pytest.mark.parametrize("name", ["gfrrn_tiny", "grl_tiny_denoise"])
+@pytest.mark.slow
 def test_onnx_runtime_matches_pytorch(command, tmp_path, name):
     file = tmp_path / "model.onnx"
     assert command("export", "-m", name, "--size", "70x100", "-o", file).returncode == 0

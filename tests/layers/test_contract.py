@@ -7,7 +7,7 @@ from functools import partial
 import pytest
 import torch
 from safetensors.torch import load, save
-from small_models import shaken, small_gfrrn, small_grl
+from small_models import SMALL_VIT, shaken, small_gfrrn, small_grl
 from torch import nn
 
 import reflectremove as rr
@@ -39,6 +39,8 @@ VARIANTS = {
 MODELS = {
     "gfrrn": small_gfrrn,
     "gfrrn_painting": lambda: small_gfrrn(head="paint", attention="agent", tuning="full"),
+    "gfrrn_vit": lambda: small_gfrrn(backbone=SMALL_VIT, gate=True),
+    "gfrrn_lora": lambda: small_gfrrn(tuning="lora"),
     "grl": lambda: small_grl(drop_path=0.0),
     "gfrrn_gated": lambda: small_gfrrn(head="correct", gate=True),
     "grl_base_sr": lambda: small_grl("base", task="sr", scale=2, drop_path=0.0),

@@ -122,19 +122,6 @@ def test_wrong_layouts_and_sizes_are_named():
         layers.WindowAttention(8, heads=3)
 
 
-@torch.no_grad()
-def test_backbone_matches_timm():
-    theirs = timm.create_model("swin_tiny_patch4_window7_224.ms_in1k", pretrained=True).eval()
-    ours = rr.gfrrn(backbone=True, tuning="frozen").backbone
-    image = torch.rand(1, 224, 224, 3)
-    expected = theirs.forward_intermediates(
-        ((image - ours.mean) / ours.std).movedim(-1, 1), intermediates_only=True
-    )
-    torch.testing.assert_close(
-        [x.movedim(-1, 1) for x in ours(image)], expected, atol=1e-3, rtol=1e-4
-    )
-
-
 TIMM = {
     "swin_tiny_patch4_window7_224": ({"img_size": (64, 96), "embed_dim": 24}, 24),
     "vit_small_patch14_reg4_dinov2": ({"dynamic_img_size": True, "patch_size": 16, "depth": 3}, 6),

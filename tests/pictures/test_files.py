@@ -182,9 +182,9 @@ def test_a_phone_jpeg_with_a_gain_map(through):
         b"<Container:Directory><rdf:Seq><rdf:li>GainMap</rdf:li></rdf:Seq></Container:Directory>"
     )
     extra = [Image.fromarray(photo(10, 14, seed=1))]
-    out = through(
-        photo(), "a.jpg", {"strength": 0}, format="MPO", save_all=True, append_images=extra, xmp=xmp
-    )
+    options = {"format": "MPO", "save_all": True, "append_images": extra, "xmp": xmp}
+    with pytest.warns(UserWarning, match="further pictures"):
+        out = through(photo(), "a.MPO", {"strength": 0}, **options)
     assert out.format == "JPEG" and "mp" not in out.info and distance(out, photo()) < 5
     assert b'Rating="4"' in out.info["xmp"]
     assert not any(word in out.info["xmp"] for word in (b"hdrgm", b"Container", b"MotionPhoto"))

@@ -50,7 +50,7 @@ def test_a_negative_allowance_is_refused():
 
 def test_a_new_gate_is_open():
     gate = GFRRN(replace(SMALL, gate=True)).gate
-    assert gate.logit(torch.randn(2, len(gate.weight))).sigmoid().min() > 0.9999
+    assert gate(torch.randn(2, len(gate.weight))).sigmoid().min() > 0.9999
 
 
 def two_classes(count):
@@ -68,7 +68,7 @@ def test_many_samples_give_the_bayes_rule_with_a_leaning():
     distances = torch.tensor([-1, 0.5, 2])
     summaries = torch.full((3, 4), 0.3)
     summaries[:, 0] += 0.1 * distances
-    torch.testing.assert_close(gate.logit(summaries), distances - 0.5 - 0.5, atol=0.08, rtol=0)
+    torch.testing.assert_close(gate(summaries), distances - 0.5 - 0.5, atol=0.08, rtol=0)
 
 
 def test_a_few_samples_move_a_fitted_gate_little():

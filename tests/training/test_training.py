@@ -1,5 +1,7 @@
 """The trainer: data checks, resuming, several processes, other people's networks."""
 
+import itertools
+import json
 import os
 import socket
 import subprocess
@@ -9,6 +11,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from accelerate import Accelerator
 from PIL import Image
 from safetensors.torch import load_file
 from small_models import photo, small_gfrrn, small_grl, write_pairs
@@ -17,9 +20,9 @@ from torch import nn
 
 import reflectremove as rr
 from reflectremove.data.pairs import Pair
-from reflectremove.data.survey import hold_out
+from reflectremove.data.survey import hold_out, survey
 from reflectremove.training.recipe import PRESETS
-from reflectremove.training.tasks import load_data
+from reflectremove.training.tasks import load_data, objective
 from reflectremove.zoo.building import build_model
 
 RECIPE = rr.Recipe(
@@ -60,6 +63,7 @@ def worker(pairs, output, launcher=(), **environment):
     return subprocess.run(arguments, env=os.environ | environment, timeout=300).returncode
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_to_the_same_weights(pairs, tmp_path):
     assert worker(pairs, tmp_path / "whole") == 0
     assert worker(pairs, tmp_path / "killed", KILL_AT_CALL="4") == -9
@@ -70,6 +74,7 @@ def test_a_killed_run_resumes_to_the_same_weights(pairs, tmp_path):
         torch.testing.assert_close(resumed, whole, atol=0, rtol=0)
 
 
+@pytest.mark.slow
 def test_two_processes_train_to_the_same_weights(pairs, tmp_path):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
@@ -178,12 +183,20 @@ def test_the_command_trains_and_scores_any_module(command, pairs, tmp_path):
         "loss.label=difference",
     )
     assert done.returncode == 0, done.stderr
+    trained = [*model, "--weights", tmp_path / "last"]
+    assert "Average" in command("evaluate", pairs, *trained).stdout
+    assert command("restore", pairs / "blended", "-o", tmp_path / "out", *trained).returncode == 0
+    assert str(tmp_path) not in "".join(p.read_text() for p in tmp_path.glob("last/*.[jm]*"))
+    assert json.loads((tmp_path / "last" / "recipe.json").read_text())["steps"] == 2
+    with pytest.raises(rr.WeightsError, match="code is not ours"):
+        rr.from_pretrained(tmp_path / "last")
     assert (
-        "Average"
-        in command(
-            "evaluate", pairs, *model, "--weights", tmp_path / "last" / "model.safetensors"
-        ).stdout
+        rr.from_pretrained(tmp_path / "last", architecture=nn.Conv2d(3, 3, 1)).usage.working_size
+        == 224
     )
+    torch.save(nn.Conv2d(3, 3, 1).state_dict(), tmp_path / "other.pt")
+    again = [*done.args[: done.args.index("--weights") + 1], tmp_path / "other.pt", *done.args[-4:]]
+    assert "starting weights" in command(*again).stderr
 
 
 @pytest.mark.parametrize(
@@ -229,28 +242,154 @@ def test_a_deepened_grl_computes_the_same_function(size, tmp_path):
     torch.testing.assert_close(deeper(x), model(x))
 
 
-def test_recipe_mistakes_are_named():
+def test_recipe_mistakes_are_named(tmp_path):
+    with pytest.raises(ValueError, match="denoize"):
+        rr.Recipe(task="denoize")
+    (tmp_path / "mine.toml").write_bytes(b"steps = \xff")
+    with pytest.raises(ValueError, match=r"mine\.toml"):
+        rr.Recipe.load(tmp_path / "mine.toml")
+    assert objective(rr.Recipe(loss={"perceptual": "0", "mse": "2"})).mse == 2
     for change, cause in (
         ({"stepz": 1}, "stepz"),
         ({"steps": "many"}, "steps"),
         ({"crop": 0}, "crop"),
+        ({"clip_norm": -1}, "clip_norm"),
+        ({"stretch": 0}, "stretch"),
+        ({"scene_pattern": "*"}, "scene_pattern"),
+        ({"sigma": [30, 10]}, "sigma"),
     ):
         with pytest.raises(ValueError, match=cause):
             rr.Recipe.load("finetune", **change)
 
 
-def test_scenes_are_held_out_whole():
-    files = [Pair((), Path(f"{scene}-{shot}.jpg")) for scene in range(50) for shot in range(3)]
-    kept, held = (
-        {p.target.stem.split("-")[0] for p in part} for part in hold_out(files, 0.2, "[^-]*")
-    )
+@pytest.mark.parametrize("naming", ["{scene}-{shot}", "IMG_{scene}{shot}"])
+def test_scenes_are_held_out_whole_by_default(naming, tmp_path):
+    scenes = {}
+    for scene, shot in itertools.product(range(30), range(3)):
+        pixels = photo(seed=100 * scene + shot * ("-" in naming)) + shot  # alike only if unnamed
+        Image.fromarray(pixels).save(
+            path := tmp_path / f"{naming.format(scene=scene, shot=shot)}.png"
+        )
+        scenes[Pair((), path)] = scene
+    parts = hold_out(survey(list(scenes), 1, []), 0.3, rr.Recipe().scene_pattern)
+    kept, held = ({scenes[pair] for pair in part} for part in parts)
     assert held and kept and not held & kept
+
+
+def conv():
+    torch.manual_seed(0)
+    return nn.Conv2d(3, 3, 3, padding=1)
+
+
+def test_other_pairs_under_the_same_names_are_another_run(tmp_path):
+    folder = write_pairs(tmp_path / "pairs")
+    rr.train(conv(), tmp_path, replace(RECIPE, steps=1), pairs=folder)
+    Image.fromarray(photo(seed=7)).save(folder / "blended" / "0.png")
+    with pytest.raises(ValueError, match="data"):
+        rr.train(conv(), tmp_path, RECIPE, pairs=folder)
+
+
+def test_a_truncated_picture_neither_stops_a_run_nor_blocks_its_resume(tmp_path):
+    photos = write_pairs(tmp_path / "pairs") / "blended"
+    rr.train(conv(), tmp_path, replace(RECIPE, steps=1), photos=photos)
+    os.truncate(photos / "1.png", 200)
+    with pytest.warns(UserWarning, match=r"1\.png: the file is truncated"):
+        rr.train(conv(), tmp_path, replace(RECIPE, steps=4), photos=photos)
+    (photos / "1.png").unlink()
+    rr.train(conv(), tmp_path, RECIPE, photos=photos)
+    assert torch.load(tmp_path / "state.pt")["step"] == RECIPE.steps
+
+
+def test_a_damaged_state_is_refused(pairs, tmp_path):
+    model = conv()
+    rr.train(model, tmp_path, RECIPE, pairs=pairs)
+    content, weights = (tmp_path / "state.pt").read_bytes(), model.weight.detach().numpy().tobytes()
+    (tmp_path / "state.pt").write_bytes(content.replace(weights, bytes(len(weights))))
+    with pytest.raises(rr.WeightsError, match="damaged"):
+        rr.train(conv(), tmp_path, RECIPE, pairs=pairs)
+
+
+def test_accumulating_equals_a_larger_batch(pairs, tmp_path):
+    recipe = replace(RECIPE, loss={"perceptual": 0, "exclusion": 0})
+    whole = rr.train(conv(), tmp_path / "a", replace(recipe, batch_size=4), pairs=pairs)
+    parts = rr.train(
+        conv(), tmp_path / "b", replace(recipe, accumulate=2), pairs=pairs, device="cpu"
+    )
+    torch.testing.assert_close(parts.weight, whole.weight)
+
+
+def test_best_is_scored_on_the_validation_folder_with_a_fitted_gate(pairs, tmp_path):
+    model, validation = small_gfrrn(gate=True), write_pairs(tmp_path / "checks", count=3)
+    before, recipe = model.gate.weight.clone(), replace(RECIPE, learning_rate=0.1, steps=4)
+    rr.train(
+        model, tmp_path, recipe, pairs=pairs, validation=validation, unpaired=pairs / "blended"
+    )
+    best = rr.from_pretrained(tmp_path / "best")
+    assert "on 3 held-out" in best.card.scores and not torch.equal(best.gate.weight, before)
+    assert best.config.working_size == recipe.crop
+
+
+def test_a_shut_gate_passes_gradients_in_train_mode():
+    model, x = small_gfrrn(gate=True, gate_threshold=0.5).train(), torch.rand(1, 3, 32, 32)
+    model.gate.bias.fill_(-30)
+    gradients = [torch.autograd.grad(m(x)[0].sum(), m.stem.weight) for m in (model, small_gfrrn())]
+    torch.testing.assert_close(*gradients)
+
+
+def test_full_tuning_of_a_trained_model_keeps_its_function(saved_gfrrn):
+    model, x = build_model(str(saved_gfrrn), {"tuning": "full"}), torch.rand(1, 3, 32, 32)
+    assert all(p.requires_grad for p in model.backbone.parameters())
+    torch.testing.assert_close(model(x), small_gfrrn()(x))
+
+
+@pytest.mark.parametrize("precision", ["fp16", "bf16"])
+def test_accelerates_mixed_precision_changes_nothing(precision, pairs, tmp_path, monkeypatch):
+    recipe = replace(RECIPE, steps=2, clip_norm=0)
+    rr.train(conv(), tmp_path / "plain", recipe, pairs=pairs)
+
+    class Mixed(Accelerator):
+        """As on a GPU, where fp16 brings a scaler."""
+
+        mixed_precision = precision
+
+        def __init__(self, **options):
+            super().__init__(**options)
+            self.native_amp = True
+            self.scaler = torch.amp.GradScaler("cpu", 256.0) if precision == "fp16" else None
+
+    monkeypatch.setattr("reflectremove.training.loop.Accelerator", Mixed)
+    rr.train(model := conv(), tmp_path / "mixed", recipe, pairs=pairs)
+    assert "forward" not in vars(model) or model.forward.__func__ is nn.Conv2d.forward
+    moments = (torch.load(tmp_path / run / "state.pt")["optimizers"] for run in ("plain", "mixed"))
+    torch.testing.assert_close(*moments, atol=1e-3, rtol=0.05)
+
+
+@pytest.mark.parametrize("settings", [["task=sr", "scale=2"], ["task=demosaic"], ["task=paired"]])
+def test_a_run_saves_the_task_that_it_trained(command, pairs, tmp_path, settings):
+    small = ["crop=16", "model_options.depths=[1]", "model_options.stripe=[16,16]", "batch_size=1"]
+    data = ["--pairs" if "task=paired" in settings else "--photos", pairs]
+    options = [word for setting in settings + small for word in ("--set", setting)]
+    done = command(
+        "train",
+        "--preset",
+        "grl_finetune",
+        "-m",
+        "new:grl_tiny",
+        "-o",
+        tmp_path,
+        "--steps",
+        1,
+        *data,
+        *options,
+    )
+    assert done.returncode == 0, done.stderr
+    assert f"task={rr.from_pretrained(tmp_path / 'last').config.task}" == settings[0]
 
 
 def test_a_preset_builds_on_its_base(tmp_path):
     path = tmp_path / "mine.toml"
-    path.write_text('base = "gfrrn_tiny_sharp"\nsteps = 7\n[loss]\nedges = 1\n')
-    assert rr.Recipe.load(path) == rr.Recipe.load("gfrrn_tiny_sharp", steps=7, loss={"edges": 1})
+    path.write_text('base = "gfrrn_base"\nsteps = 7\n[loss]\nedges = 1\n')
+    assert rr.Recipe.load(path) == rr.Recipe.load("gfrrn_base", steps=7, loss={"edges": 1})
     assert rr.Recipe.load(path).loss["rmse"] == rr.Recipe.load("gfrrn_tiny").loss["rmse"]
     path.write_text(f"base = '{path}'")
     with pytest.raises(ValueError, match="is not a preset"):

@@ -52,6 +52,7 @@ def test_every_official_geometry_is_covered():
     assert {official_config(name) for name in table.OFFICIAL} == set(map(official_config, GEOMETRY))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", GEOMETRY)
 def test_matches_spandrel(name):
     """One stage of four layers holds every shift and stripe direction."""
@@ -62,6 +63,7 @@ def test_matches_spandrel(name):
 
 
 @pytest.mark.parametrize("name", ["dn_grl_tiny_c3s25", "dm_grl_small", "bsr_grl_base"])
+@pytest.mark.slow
 def test_matches_spandrel_at_full_depth_over_several_stripes(name, tmp_path):
     theirs = randomised(spandrel_grl(*GEOMETRY[name]))
     torch.save({f"model.{k}": v for k, v in theirs.state_dict().items()}, tmp_path / f"{name}.ckpt")
@@ -149,7 +151,7 @@ def test_a_failed_download_says_where_to_put_the_file(fault, release, tmp_path):
 def test_every_official_entry_is_reached_through_grl(monkeypatch):
     asked = []
     monkeypatch.setattr(
-        "reflectremove.zoo.factories.from_pretrained",
+        "reflectremove.zoo.factories.load_named",
         lambda name: asked.append(name) or torch.nn.Identity(),
     )
     for entry in table.OFFICIAL.values():

@@ -103,6 +103,8 @@ def decode(data: bytes) -> Picture:
         lost=("gain map",) * any(kind.startswith(b"tmap") for kind in items.kinds.values()),
     )
     turn = _TURNS[properties.get(b"imir", b"")][properties.get(b"irot", b"\0")[0] & 3]
+    # libavif would refuse the picture for a fault in its EXIF, so it is not shown that item.
+    data = data.replace(items.meta[b"iinf"], items.meta[b"iinf"].replace(b"\0Exif", b"\0free"), 1)
     picture = Picture.from_array(imagecodecs.avif_decode(data, 0, numthreads=os.cpu_count()), depth)
     return replace(picture, metadata=metadata, lossless=False, turn=turn)
 
