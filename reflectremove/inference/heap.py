@@ -1,0 +1,22 @@
+"""Keeping freed memory for the length of a call, where the C library is glibc.
+
+glibc gives each large map back to the system as it is freed, and the next layer faults the same
+pages in again, which can take a third of a network's time.
+"""
+
+import ctypes
+import os
+import platform
+
+_TRIM_THRESHOLD, _MMAP_THRESHOLD, _MMAP_MAX = -1, -3, -4
+_KEEPING = {_TRIM_THRESHOLD: 2**31 - 1, _MMAP_MAX: 0}
+# Where glibc's own rule settles in a process that frees large blocks.
+_USUAL = {_TRIM_THRESHOLD: 2**26, _MMAP_THRESHOLD: 2**25, _MMAP_MAX: 2**16}
+
+
+def keep_freed_memory(keep: bool) -> None:
+    """Leaves alone a process whose owner has tuned the allocator."""
+    tuned = any(name.startswith(("MALLOC_", "GLIBC_TUNABLES")) for name in os.environ)
+    if platform.system() == "Linux" and not tuned and hasattr(libc := ctypes.CDLL(None), "mallopt"):
+        for setting, value in (_KEEPING if keep else _USUAL).items():
+            libc.mallopt(setting, value)
