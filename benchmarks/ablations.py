@@ -1,6 +1,6 @@
-"""What each of GFRRN's ideas gives `tiny`: `python -m benchmarks.ablations DATA [SECONDS]`.
+"""What each of GFRRN's ideas gives `tiny`: `python -m benchmarks.ablations DATA [SAMPLES]`.
 
-Every variant trains from the ImageNet backbone for the same time, on the data page's layout.
+Every variant trains from the backbone on the same samples, on the data page's layout.
 """
 
 import dataclasses
@@ -17,20 +17,23 @@ import reflectremove as rr
 from reflectremove.data.pairs import find_photos
 from reflectremove.data.reflection_samples import ReflectionSamples
 from reflectremove.evaluation.metrics import psnr
-from reflectremove.evaluation.protocols import SET_WEIGHTS, evaluate
+from reflectremove.evaluation.protocols import SET_WEIGHTS
 from reflectremove.zoo.building import build_model
 
 from .measure import header, row
 
 VARIANTS: dict[str, dict[str, Any]] = {
     "All four": {},
-    "No Mona": {"model_options": {"tuning": "frozen"}},
+    **{
+        f"`{tuning}` for Mona": {"model_options": {"tuning": tuning}}
+        for tuning in ("lora", "adaptformer", "bitfit", "frozen")
+    },
     "Window attention for DAA": {"model_options": {"attention": "window"}},
     "No G-AFLB": {"model_options": {"frequency_mask": "none"}},
     "The `source` label": {"loss": {"label": "source"}},
     "All four, another seed": {"seed": 1},
 }
-_TIMED_STEPS, _BLENDS = 10, 136
+_BLENDS = 136
 
 
 def _train(recipe: rr.Recipe, data: Path) -> tuple[torch.nn.Module, np.ndarray]:
@@ -54,20 +57,19 @@ def _blend_psnr(model: torch.nn.Module, data: Path) -> float:
     return float(np.mean([psnr(rr.restore(model, x).numpy(), t.numpy()) for x, t, _ in blends]))
 
 
-def main(data: Path, seconds: float) -> None:
+def main(data: Path, samples: int) -> None:
     header("Ablations", "Variant", "Steps", "Seconds", "Dev PSNR", "Dev SSIM", "Synthetic PSNR")
     sets = [data / "reflection/test" / name for name in SET_WEIGHTS]
     for name, changes in VARIANTS.items():
         recipe = rr.Recipe.load(
             "gfrrn_tiny", warmup_steps=20, holdout_share=0, gate_samples=0, **changes
         )
-        pace = np.median(_train(dataclasses.replace(recipe, steps=_TIMED_STEPS), data)[1])
-        recipe = dataclasses.replace(recipe, steps=round(seconds / pace))
+        recipe = dataclasses.replace(recipe, steps=samples // recipe.batch_size)
         model, times = _train(recipe, data)
-        dev = evaluate(sets, model=model, weights=list(SET_WEIGHTS.values()))["average"]
+        dev = rr.evaluate(model, sets, weights=list(SET_WEIGHTS.values()))["average"]
         scores = f"{dev['psnr']:.2f}", f"{dev['ssim']:.3f}", f"{_blend_psnr(model, data):.2f}"
         row(name, recipe.steps, round(times.sum()), *scores)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), float(sys.argv[2]) if len(sys.argv) > 2 else 200)
+    main(Path(sys.argv[1]), int(sys.argv[2]) if len(sys.argv) > 2 else 8000)

@@ -9,17 +9,21 @@ import reflectremove as rr
 
 from .measure import command, header, photo, row, seconds
 
-JOBS = {"gfrrn_tiny": [(400, 540), (1080, 1920)], "grl_tiny_denoise": [(321, 481), (1080, 1920)]}
+JOBS = {
+    "gfrrn_tiny": [(400, 540), (1080, 1920)],
+    "gfrrn_base": [(400, 540)],
+    "grl_tiny_denoise": [(321, 481), (1080, 1920)],
+}
 _LARGEST_WHOLE_GRL = 500_000  # pixels; the module does not tile
 
 
 def _time(name: str, height: int, width: int, device: str) -> None:
     model, image = rr.from_pretrained(name, device=device), photo(height, width)
-    quick = name == "gfrrn_tiny" or height * width <= _LARGEST_WHOLE_GRL
+    quick = name.startswith("gfrrn") or height * width <= _LARGEST_WHOLE_GRL
     x = torch.rand(1, 3, height, width, device=device)
     with torch.inference_mode():
         module = seconds(lambda: model(x), 1) if quick else ""
-    restoring = seconds(lambda: rr.restore(model, image), 1) if quick else ""
+    restoring = seconds(lambda: rr.restore(model, image, force=True), 1) if quick else ""
     with tempfile.TemporaryDirectory() as scratch:
         source, out = Path(scratch) / "in.jpg", Path(scratch) / "out.jpg"
         image.save(source)
@@ -28,7 +32,7 @@ def _time(name: str, height: int, width: int, device: str) -> None:
             f"{width}x{height}",
             module,
             restoring,
-            *command("restore", source, "-o", out, "-m", name, "--device", device),
+            *command("restore", source, "-o", out, "-m", name, "--force", "--device", device),
         )
 
 

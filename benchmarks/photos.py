@@ -1,4 +1,4 @@
-"""The default GFRRN on large JPEGs, file to file."""
+"""The default GFRRN on large JPEGs, file to file. It is forced: a clean photo is only copied."""
 
 import os
 import subprocess
@@ -30,7 +30,7 @@ def run(device: str) -> None:
         )
         for size, path in files.items():
             time = seconds(
-                lambda path=path: rr.restore(model, path, out, overwrite=True),
+                lambda path=path: rr.restore(model, path, out, overwrite=True, force=True),
                 7 if size == 12 else 1,
                 size == 12,
             )
@@ -44,7 +44,7 @@ def run(device: str) -> None:
         for size, path in files.items():
             row(
                 f"Command, {size} MP",
-                *command("restore", path, "-o", out, "--overwrite", "--device", device),
+                *command("restore", path, "-o", out, "--overwrite", "--force", "--device", device),
             )
         for count in (10, 100):
             batch = folder / f"batch{count}"
@@ -53,5 +53,5 @@ def run(device: str) -> None:
                 os.link(files[12], batch / f"{index}.jpg")
             row(
                 f"Command, {count} photos of 12 MP",
-                *command("restore", batch, "-o", batch / "out", "--device", device),
+                *command("restore", batch, "-o", batch / "out", "--force", "--device", device),
             )

@@ -1,6 +1,7 @@
-"""Train a small dual-stream network that is not ours with the unified label, and score it.
+"""Take a network that is not ours all the way: train, clean a photo, evaluate and export.
 
-python examples/other_network.py -o runs/other --pairs my_pairs --photos my_photos --test my_test
+python examples/other_network.py -o runs/other --pairs my_pairs --photos my_photos \\
+    --test my_test --clean photo.jpg
 """
 
 import argparse
@@ -12,7 +13,6 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 import reflectremove as rr
-from reflectremove.evaluation.protocols import evaluate, find_sets
 
 SIDE = 128
 
@@ -30,7 +30,7 @@ class Exchange(nn.Module):
 
 
 class TwoStreamUNet(nn.Module):
-    """Maps `(B, 3, H, W)` to (T, R), working on a small copy."""
+    """Maps `(B, 3, H, W)`, centred on 0 and with sides that 16 divides, to (T, R)."""
 
     def __init__(self, dims: tuple[int, ...] = (16, 32, 48, 64)) -> None:
         super().__init__()
@@ -44,8 +44,7 @@ class TwoStreamUNet(nn.Module):
         self.heads = nn.ModuleList(nn.Conv2d(dims[0], 3, 3, padding=1) for _ in range(2))
 
     def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
-        small = F.interpolate(image, (SIDE, SIDE), mode="bilinear", antialias=True) - 0.5
-        skips = [[small.contiguous(memory_format=torch.channels_last)] * 2]
+        skips = [[image.contiguous(memory_format=torch.channels_last)] * 2]
         for stage in self.down:
             skips.append(stage(skips[-1]))
         streams = skips.pop()
@@ -58,15 +57,20 @@ class TwoStreamUNet(nn.Module):
             F.interpolate(0.25 * head(x).float().contiguous(), image.shape[2:], mode="bilinear")
             for head, x in zip(self.heads, streams, strict=True)
         )
-        return image + change, reflection
+        return image + change, reflection - 0.5
+
+
+def build() -> nn.Module:
+    return rr.Wrapped(TwoStreamUNet(), mean=0.5, multiple=16, working_size=SIDE)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("-o", "--output", required=True)
+    parser.add_argument("-o", "--output", type=Path, required=True)
     parser.add_argument("--pairs", nargs="*", default=[])
     parser.add_argument("--photos", nargs="*", default=[])
     parser.add_argument("--test", nargs="+", type=Path, required=True)
+    parser.add_argument("--clean", type=Path, required=True, help="a photo of any size")
     parser.add_argument("--label", choices=["unified", "difference", "source"], default="unified")
     parser.add_argument("--steps", type=int, default=6000)
     parser.add_argument("--seed", type=int, default=0)
@@ -83,5 +87,11 @@ if __name__ == "__main__":
         holdout_share=0,
         save_every=1000,
     )
-    trained = rr.train(TwoStreamUNet(), args.output, recipe, pairs=args.pairs, photos=args.photos)
-    print(json.dumps(evaluate(list(find_sets(args.test)), model=trained)))
+    trained = rr.train(build(), args.output, recipe, pairs=args.pairs, photos=args.photos)
+    rr.restore(trained, args.clean, args.output / f"clean{args.clean.suffix}", overwrite=True)
+    report = rr.evaluate(trained, args.test)
+    scores = [(x["psnr"], f"{s['set']}/{x['name']}") for s in report["sets"] for x in s["scores"]]
+    for psnr, name in sorted(scores)[:5]:
+        print(f"{psnr:.2f} dB  {name}")
+    rr.export_onnx(trained, args.output / "network.onnx", (SIDE, SIDE), overwrite=True)
+    print(json.dumps(report["average"]))

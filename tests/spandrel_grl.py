@@ -13,7 +13,16 @@ SIZES = {
 
 
 def spandrel_grl(
-    size, window, stripe, factor, channels=(3, 3), scale=1, head="", depths=None, img_size=None
+    size,
+    window,
+    stripe,
+    factor,
+    channels=(3, 3),
+    scale=1,
+    head="",
+    depths=None,
+    img_size=None,
+    shift=True,
 ):
     dim, full_depths, heads = SIZES[size]
     depths = depths or full_depths
@@ -30,7 +39,7 @@ def spandrel_grl(
         window_size=window,
         stripe_size=list(stripe),
         stripe_groups=[None, None],
-        stripe_shift=True,
+        stripe_shift=shift,
         mlp_ratio=2,
         anchor_window_down_factor=factor,
         local_connection=size == "base",

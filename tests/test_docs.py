@@ -35,6 +35,7 @@ def workspace(shipped, tmp_path, monkeypatch, serve):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(ROOT / "examples", "examples")
     Image.fromarray(photo()).save("photo.jpg")
+    Image.fromarray(np.uint8([[0, 255]])).save("mask.png")
     write_pairs(tmp_path / "my_pairs")
     for name in ("photos", "their_results"):
         shutil.copytree("my_pairs/blended", name)
@@ -98,12 +99,16 @@ def test_examples_run(workspace, monkeypatch, capsys):
     examples = {
         "embed_layers.py": "",
         "make_example.py": "window.jpg",
-        "other_network.py": "-o run --pairs my_pairs --photos photos --test my_pairs --steps 2",
+        "make_figures.py": ".",
+        "other_network.py": "-o run --pairs my_pairs --photos photos --test my_pairs --steps 2 "
+        "--clean large.jpg",
     }
     assert examples.keys() == {path.name for path in (ROOT / "examples").glob("*.py")}
+    Image.fromarray(photo(3000, 4000)).save("large.jpg")
     for name, arguments in examples.items():
         monkeypatch.setattr(sys, "argv", [name, *arguments.split()])
         runpy.run_path(f"examples/{name}", run_name="__main__")
-    assert json.loads(capsys.readouterr().out.splitlines()[-1])["average"]["psnr"] > 10
+    assert json.loads(capsys.readouterr().out.splitlines()[-1])["psnr"] > 10
+    assert Image.open("run/clean.jpg").size == (4000, 3000) and Path("run/network.onnx").exists()
     made, shipped = (np.asarray(Image.open(f), int) for f in ("window.jpg", "examples/window.jpg"))
     assert np.abs(made - shipped).mean() < 1

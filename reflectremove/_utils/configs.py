@@ -31,9 +31,8 @@ def from_mapping(cls: type[Config], values: Mapping[str, Any]) -> Config:
         fault = min(faults, key=lambda x: counts[x["loc"][:2]])
         name, cause = ".".join(map(str, fault["loc"])), fault["msg"].removeprefix("Value error, ")
         if fault["type"] == "unexpected_keyword_argument":
-            cause = "no such option" + f"; choose from {', '.join(cls.__dataclass_fields__)}" * (
-                "." not in name
-            )  # type: ignore[attr-defined]
+            choices = ", ".join(vars(cls)["__dataclass_fields__"])
+            cause = "no such option" + f"; choose from {choices}" * ("." not in name)
         elif name and fault["type"] != "missing":
             cause += f", got {fault['input']!r}"
         raise ValueError(f"{name}: {cause}" if name else cause) from None

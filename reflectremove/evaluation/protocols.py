@@ -103,7 +103,7 @@ def evaluate(
                 results[""] = _run(model, given, protocol, precision)
             elif theirs is not None:
                 results[""] = _their_output(theirs, name, truth, protocol)
-            scores = {}
+            scores: dict[str, float] = {}
             for prefix, x in results.items():
                 found = dict(
                     zip(
@@ -149,7 +149,11 @@ def evaluate(
 
 def _damage(model: nn.Module | None, given: dict[str, Any]) -> Damage:
     usage = Usage(scale=4 if given.get("task") == "sr" else 1) if model is None else usage_of(model)
-    settings = {"task": usage.task, "scale": usage.scale, "channels": usage.out_channels} | given
+    settings: dict[str, Any] = {
+        "task": usage.task,
+        "scale": usage.scale,
+        "channels": usage.out_channels,
+    } | given
     return Damage(
         **settings | ({} if settings["task"] in get_args(Synthesised) else {"task": "paired"})
     )

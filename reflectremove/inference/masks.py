@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -55,7 +56,7 @@ def stretched(mask: np.ndarray, height: int, width: int) -> np.ndarray:
 def regions(mask: np.ndarray) -> list[Box]:
     """Boxes round the white parts that black rows or columns separate; one box if they are many."""
 
-    def runs(used: np.ndarray, start: int) -> list[slice]:
+    def runs(used: Any, start: int) -> list[slice]:
         edges = np.flatnonzero(np.diff(used, prepend=False, append=False)) + start
         return [slice(int(a), int(b)) for a, b in edges.reshape(-1, 2)]
 

@@ -61,7 +61,9 @@ def restore_in_tiles(
     metadata = picture.metadata
     if channels != picture.colour.shape[2]:  # a grey profile does not fit colour
         metadata = replace(metadata, icc_profile=b"")
-    metadata = metadata.fitted(*out.shape[:2], scale=scale) if scale > 1 else metadata
+    metadata = (
+        metadata.fitted(height * scale, width * scale, scale=scale) if scale > 1 else metadata
+    )
     return picture.mapped(
         lambda x: enlarge(x, scale), colour=out, metadata=metadata, half_chroma=False
     )

@@ -38,11 +38,12 @@ class _Permute(torch.autograd.Function):
         return grad.index_select(0, ctx.saved_tensors[0]), None, None
 
 
-def fit(x: Tensor, height: int, width: int) -> Tensor:
+def fit(x: Tensor, height: Any, width: Any) -> Tensor:
     """Crop `(..., H, W, C)`, or pad it with zeros, at the bottom and right."""
     below, right = height - x.shape[-3], width - x.shape[-2]
     if is_symbolic(x):  # asking whether there is anything to do would fix the answer
-        x = F.pad(x, (0, 0, 0, torch.sym_max(right, 0) + 1, 0, torch.sym_max(below, 0) + 1))
+        spare: list[Any] = [torch.sym_max(gap, 0) + 1 for gap in (right, below)]
+        x = F.pad(x, (0, 0, 0, spare[0], 0, spare[1]))
         x = x.index_select(-3, torch.arange(height, device=x.device))
         return x.index_select(-2, torch.arange(width, device=x.device))
     return F.pad(x, (0, 0, 0, right, 0, below)) if below or right else x

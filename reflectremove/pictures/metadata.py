@@ -1,7 +1,7 @@
 """What a file says about its picture. Each block is carried as bytes."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -29,7 +29,7 @@ class Metadata:
 
     def fitted(self, height: int, width: int, turn: int = 1, scale: int = 1) -> "Metadata":
         """For the picture once it is upright, enlarged and alone. A damaged block is left out."""
-        patches = {
+        patches: dict[str, Callable[[bytes], Any]] = {
             "exif": lambda block: exif.patched(block, height, width),
             "xmp": lambda block: xmp.patched(block, turn, scale),
             "photoshop": lambda block: b"".join(
@@ -37,8 +37,10 @@ class Metadata:
             ),
         }
         for name, patch in patches.items():
+            if not (block := getattr(self, name)):
+                continue
             try:
-                self = replace(self, **{name: (block := getattr(self, name)) and patch(block)})
+                self = replace(self, **{name: patch(block)})
             except Exception:  # XML alone fails in five ways
                 self = self.losing(f"unreadable {name.upper()}", **{name: b""})
         return self

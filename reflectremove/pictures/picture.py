@@ -36,8 +36,10 @@ class Picture:
         """From `(H, W)` or `(H, W, 1 to 4)`; a second or fourth channel is alpha."""
         pixels = np.atleast_3d(pixels).astype(pixels.dtype.newbyteorder("="), copy=False)
         pixels = widened(pixels, depth) if depth else pixels
-        planes = (pixels, None) if pixels.shape[2] % 2 else (pixels[..., :-1], pixels[..., -1:])
-        return cls(*planes, depth=depth * (depth > 8))
+        colour, alpha = (
+            (pixels, None) if pixels.shape[2] % 2 else (pixels[..., :-1], pixels[..., -1:])
+        )
+        return cls(colour, alpha, depth=depth * (depth > 8))
 
     def mapped(self, function: Callable[[np.ndarray], np.ndarray], **given: Any) -> "Picture":
         """With `function` applied to each of colour, alpha and extra that is not `given`."""

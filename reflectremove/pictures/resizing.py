@@ -31,5 +31,7 @@ def enlarge(planes: np.ndarray, scale: int) -> np.ndarray:
         return planes
     size = (planes.shape[1] * scale, planes.shape[0] * scale)
     images = map(Image.fromarray, convert(planes, np.float32).transpose(2, 0, 1))
-    large = np.dstack([image.resize(size, Image.Resampling.BILINEAR) for image in images])
+    large = np.dstack(
+        [np.asarray(image.resize(size, Image.Resampling.BILINEAR)) for image in images]
+    )
     return convert(large, planes.dtype.type)

@@ -4,6 +4,7 @@ import pickle
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -12,17 +13,38 @@ from torch import Tensor
 from .._utils.tensors import read_safetensors
 from ..errors import WeightsError
 
-_CONTAINERS = ("weights", "state_dict", "params", "model")
+_CONTAINERS = ("weights", "state_dict", "model_state_dict", "params_ema", "params", "model")
+_BUILDERS = ("_rebuild_tensor", "_rebuild_tensor_v2", "_rebuild_parameter")
 
 
-class _Inert:
-    """Stands in for every class and function that a checkpoint names, and does nothing."""
+class _Inert(dict[Any, Any]):
+    """Stands in for any class or function: it takes what it is given, and does nothing."""
 
     def __init__(self, *args: object, **kwargs: object) -> None:
         pass
 
-    def __setstate__(self, state: object) -> None:
-        pass
+    def __call__(self, *args: object, **kwargs: object) -> "_Inert":
+        return _Inert()
+
+    __setstate__ = append = extend = add = __call__
+    __hash__ = object.__hash__  # type: ignore[assignment]
+
+
+class _Unpickler(pickle.Unpickler):
+    """Builds tensors and nothing else. `weights_only` would refuse many ordinary files."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        if module == "torch._utils" and name in _BUILDERS:
+            builder = super().find_class(module, name)
+            return lambda *args: builder(*args)  # a pickle can set attributes of what it is handed
+        return type("Inert", (_Inert,), {})
+
+
+_PICKLE = SimpleNamespace(
+    __name__="pickle",
+    Unpickler=_Unpickler,
+    load=lambda file, **options: _Unpickler(file, **options).load(),
+)
 
 
 def read_checkpoint(path: Path) -> dict[str, Tensor]:
@@ -31,7 +53,7 @@ def read_checkpoint(path: Path) -> dict[str, Tensor]:
         return read_safetensors(path)
     try:
         content = _load(path)
-    except pickle.UnpicklingError as error:  # torch's own text advises turning the guard off
+    except pickle.UnpicklingError as error:
         raise WeightsError(f"{path} is not a checkpoint, or holds code that is not run") from error
     except Exception as error:  # a damaged pickle can raise anything
         raise WeightsError(f"cannot read {path}: {error or 'the file is empty'}") from error
@@ -39,23 +61,21 @@ def read_checkpoint(path: Path) -> dict[str, Tensor]:
         if isinstance(content, Mapping) and isinstance(content.get(key), Mapping):
             content = content[key]
     items = content.items() if isinstance(content, Mapping) else ()
-    tensors = {k.removeprefix("module."): v for k, v in items if isinstance(v, Tensor)}
+    tensors = {
+        k.removeprefix("module."): v
+        for k, v in items
+        if isinstance(k, str) and isinstance(v, Tensor)
+    }
     if not tensors:
         raise WeightsError(f"{path} holds no state dict")
     return tensors
 
 
 def _load(path: Path) -> Any:
-    # A Lightning checkpoint pickles its settings beside the tensors.
-    is_zip = zipfile.is_zipfile(path)
-    names = torch.serialization.get_unsafe_globals_in_checkpoint(path) if is_zip else []
-    with torch.serialization.safe_globals([(_stand_in(name), name) for name in names]):
-        return torch.load(path, map_location="cpu", weights_only=True, mmap=is_zip)
-
-
-def _stand_in(name: str) -> type:
-    return _inert_dict if name == "collections.defaultdict" else _Inert  # type: ignore[return-value]
-
-
-def _inert_dict(*args: object) -> dict[object, object]:
-    return {}  # the unpickler sets items only on a true dict
+    with path.open("rb") as file:
+        is_zip = file.read(4) == b"PK\3\4"
+    if is_zip:
+        with zipfile.ZipFile(path) as archive:  # torch would hand TorchScript to its interpreter
+            if any(name.lower().endswith("constants.pkl") for name in archive.namelist()):
+                raise pickle.UnpicklingError
+    return torch.load(path, "cpu", _PICKLE, weights_only=False, mmap=is_zip)

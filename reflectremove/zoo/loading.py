@@ -23,7 +23,7 @@ from . import table
 from .backbone_checkpoints import published_tensors
 from .checkpoint_files import read_checkpoint
 from .gfrrn_checkpoints import is_gfrrn, load_gfrrn
-from .grl_checkpoints import is_grl, load_grl, official_config
+from .grl_checkpoints import is_grl, load_grl, official_config, stored_config
 from .grl_downloads import load_official
 
 Model = GFRRN | GRL
@@ -133,9 +133,11 @@ def _load_checkpoint(path: Path, architecture: Any) -> Model:
     if isinstance(architecture, GRLConfig):
         return load_grl(tensors, architecture, path)
     if (name := architecture or path.stem) not in table.OFFICIAL:
+        if architecture is None and (config := stored_config(tensors)):
+            return load_grl(tensors, config, path)
         raise WeightsError(
-            f"{name!r} is not an official GRL name, and a file does not reveal its window and "
-            'stripe sizes. Name the architecture it shares, as architecture="dn_grl_small_c3s25" '
+            f"{name!r} is not an official GRL name, and the file does not reveal its "
+            'geometry. Name the architecture it shares, as architecture="dn_grl_small_c3s25" '
             "or --architecture dn_grl_small_c3s25."
         )
     return load_grl(tensors, official_config(name), path)

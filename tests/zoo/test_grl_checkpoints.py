@@ -7,13 +7,16 @@ import types
 from dataclasses import replace
 from functools import partial
 from http.server import SimpleHTTPRequestHandler
+from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from spandrel_grl import randomised, spandrel_grl
 
 import reflectremove as rr
 from reflectremove.zoo import table
+from reflectremove.zoo.checkpoint_files import read_checkpoint
 from reflectremove.zoo.grl_checkpoints import load_grl, official_config
 
 # From the authors' configs, and kept apart from our own table so that each checks the other.
@@ -196,3 +199,45 @@ def test_a_lightning_checkpoint_loads_and_runs_nothing(official, tmp_path, monke
     monkeypatch.setattr("builtins.print", os.mkdir)
     assert_same(rr.from_pretrained(tmp_path / f"{NAME}.ckpt"), official, (9, 11))
     assert not marker.exists()
+
+
+def with_tables(network):
+    """As the authors' code saves it; spandrel keeps the tables out of its state dict."""
+    return network.state_dict() | dict(network.named_buffers())
+
+
+@pytest.mark.parametrize(
+    ("key", "geometry", "shift"),
+    [
+        ("model_state_dict", ("tiny", 8, (8, 8), 2, (3, 3), 4, "nearest+conv"), False),
+        ("params_ema", ("tiny", 32, (64, 64), 4, (3, 3), 2, "pixelshuffledirect"), True),
+        ("params", ("base", 8, (32, 32), 4, (3, 3), 1, ""), True),
+    ],
+)
+def test_a_communitys_file_reveals_its_geometry(key, geometry, shift, tmp_path):
+    theirs = randomised(spandrel_grl(*geometry, depths=[4, 1], shift=shift))
+    torch.save({"params": {"stale": torch.zeros(1)}, key: with_tables(theirs)}, tmp_path / "x.pth")
+    assert_same(rr.from_pretrained(tmp_path / "x.pth"), theirs, (17, 21))
+    with pytest.raises(rr.WeightsError, match=r"has window .* but the architecture has 16"):
+        rr.from_pretrained(tmp_path / "x.pth", architecture="bsr_grl_base")
+
+
+class Settings(dict):
+    pass
+
+
+@pytest.mark.parametrize("protocol", [2, 4])
+@pytest.mark.parametrize("zipped", [True, False])
+def test_ordinary_pickles_load(protocol, zipped, tmp_path):
+    weights = Settings(w=torch.nn.Parameter(torch.rand(2)), h=torch.rand(3).half()[1:])
+    content = Settings(state_dict=weights, best=np.float32(1), curve=np.ones(2), seen={Path("a")})
+    options = {"pickle_protocol": protocol, "_use_new_zipfile_serialization": zipped}
+    torch.save(content, tmp_path / "x.pth", **options)
+    torch.testing.assert_close(read_checkpoint(tmp_path / "x.pth"), dict(weights))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_torchscript_is_not_run(tmp_path):
+    torch.jit.save(torch.jit.trace(torch.nn.Linear(1, 1), torch.ones(1)), tmp_path / "x.pt")
+    with pytest.raises(rr.WeightsError, match="code that is not run"):
+        rr.from_pretrained(tmp_path / "x.pt")

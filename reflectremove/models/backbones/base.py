@@ -35,7 +35,10 @@ class _Branch(nn.Module):
 
     def __init__(self, beside: nn.Module, dims: Sequence[int], linear: bool) -> None:
         super().__init__()
-        self.down, self.up = Linear(*dims[:2], bias=not linear), Linear(*dims[1:], bias=not linear)
+        self.down, self.up = (
+            Linear(dims[0], dims[1], not linear),
+            Linear(dims[1], dims[2], not linear),
+        )
         self.linear = linear
         for parameter in self.up.parameters():
             nn.init.zeros_(parameter)

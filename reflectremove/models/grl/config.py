@@ -27,6 +27,7 @@ class GRLConfig:
     window: Few = 16
     stripe: tuple[_StripeSide, _StripeSide] = (64, 128)
     anchor_factor: Few = 4
+    shift_stripes: bool = True
     drop_path: Share = 0.1  # in the last layer; it rises from 0
     tile: Annotated[int, Field(ge=16)] = 384  # `restore` works in tiles of this side
     tile_margin: Count = 16  # neighbouring tiles overlap by twice this

@@ -49,7 +49,7 @@ class GRLBlock(nn.Module):
             (config.stripe[index % 2], config.stripe[1 - index % 2]),
             anchor_factor=config.anchor_factor,
             shift_window=index % 2 == 0,
-            shift_stripe=index % 4 >= 2,
+            shift_stripe=config.shift_stripes and index % 4 >= 2,
         )
         self.conv = ChannelAttentionConv(config.dim) if config.conv_branch else None
         self.norm1 = nn.LayerNorm(config.dim)

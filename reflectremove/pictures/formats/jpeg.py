@@ -38,7 +38,7 @@ _APPENDED = {
 
 def _segments(data: bytes) -> tuple[list[tuple[int, bytes]], int]:
     """The main picture's (marker, content) pairs, and where its last scan ends."""
-    found, at, scans_left, scanned = [], 2, 1, False
+    found, at, scans_left, scanned = list[tuple[int, bytes]](), 2, 1, False
     while match := _MARKER.search(data, at):
         marker, at = match[0][1], match.end()
         if match[0] == _END or not scans_left or (scanned and marker in {*_FRAMES, 0xD8}):
