@@ -41,3 +41,26 @@ def test_a_version_1_state_with_muon_goes_on_as_its_release_did(tmp_path):
     trained = rr.train(model, tmp_path, recipe, pairs=FORMATS / "pairs")
     expected = load_file(FORMATS / "v1" / "muon.safetensors")
     torch.testing.assert_close(trained.state_dict(), expected, atol=3e-4, rtol=0)
+
+
+def test_a_stored_run_gives_its_own_recipe():
+    assert rr.Recipe.load(FORMATS / "v1" / "state.pt", steps=3) == rr.Recipe(steps=3, **RECIPE)
+
+
+def test_a_run_of_a_preset_that_is_gone_resumes(command, tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        "reflectremove.zoo.building.build_model", lambda *_: torch.nn.Conv2d(3, 3, 1)
+    )
+    shutil.copy(FORMATS / "v1" / "state.pt", tmp_path)
+    command(
+        "train",
+        "--preset",
+        "gfrrn_tiny_more",
+        "--pairs",
+        FORMATS / "pairs",
+        "-o",
+        tmp_path,
+        "--steps",
+        3,
+    )
+    assert torch.load(tmp_path / "state.pt")["step"] == 3

@@ -24,7 +24,9 @@ def train(
         list[Path] | None,
         Option(help="A folder of photos with reflections, for the gate. Repeatable."),
     ] = None,
-    preset: Annotated[str, Option(help="A named recipe, or a TOML file.")] = "finetune",
+    preset: Annotated[
+        str, Option(help="A named recipe, a TOML file, or a run's state.pt.")
+    ] = "finetune",
     model: Annotated[
         str | None,
         Option(
@@ -48,11 +50,19 @@ def train(
     from ..training.loop import train
     from ..training.recipe import Recipe
     from ..training.run_folder import as_saved
+    from ..training.state_file import FORMAT_VERSION, read_state
     from ..zoo.building import build_model
 
     given = {
         name: value for name, value in {"model": model, "steps": steps}.items() if value is not None
     }
+    state = output / "state.pt"
+    if (
+        state.exists()
+        and not Path(preset).is_file()
+        and read_state(state)["format_version"] < FORMAT_VERSION
+    ):
+        preset = str(state)  # presets change between releases, and a run keeps its own recipe
     recipe = Recipe.load(preset, **_parse(changes or []) | given)
     torch.manual_seed(recipe.seed)
     options = recipe.model_options

@@ -46,9 +46,8 @@ class Picture:
         planes = {
             name: getattr(self, name) for name in ("colour", "alpha", "extra") if name not in given
         }
-        return replace(
-            self, **{k: function(x) for k, x in planes.items() if x is not None}, **given
-        )
+        given |= {name: function(x) for name, x in planes.items() if x is not None}
+        return replace(self, **given)
 
     @property
     def size(self) -> tuple[int, int]:

@@ -12,7 +12,7 @@ from .formats import heif
 from .metadata import PNG_COLOUR
 from .picture import Picture, check_size, white
 from .reading import codec
-from .tones import in_srgb, needs_tags
+from .tones import in_srgb, is_hdr, needs_tags
 
 _LONGEST_SIDE = {"JPEG": 65500, "WEBP": 16383, "AVIF": 32768, "HEIF": 16384}
 _DEPTH = {"PNG": 16, "TIFF": 16, "AVIF": 12, "HEIF": 10}
@@ -42,6 +42,10 @@ def encode(picture: Picture, format: str) -> tuple[bytes, list[str]]:
     untagged = format not in ("PNG", "AVIF", "HEIF") and needs_tags(metadata)
     if untagged or (format == "BMP" and metadata.icc_profile):
         picture, untagged = in_srgb(picture), True
+    if format == "PNG" != picture.format and not (needs_tags(metadata) or is_hdr(metadata)):
+        picture = replace(
+            picture, metadata=replace(metadata, cicp=None)
+        )  # it would outrank a profile
     natives = {"JPEG": "JPEG comment or maker segments", "PNG": "PNG text"}
     lacks = {
         f"depth ({format} is written with {depth} bits; PNG and TIFF keep 16)": (

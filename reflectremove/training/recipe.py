@@ -12,6 +12,7 @@ from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveIn
 from .._utils.configs import Share, checked, from_mapping
 from .._utils.devices import Precision
 from ..data.settings import SampleSettings
+from .state_file import read_state
 
 PRESETS = Path(__file__).parent / "presets"
 
@@ -54,7 +55,7 @@ class Recipe(SampleSettings):
 
     @classmethod
     def load(cls, preset: str | Path, **changes: Any) -> "Recipe":
-        """Read a named preset or a TOML file. Changes to a table, such as `loss`, merge with it."""
+        """Read a preset, a TOML file or a run's `state.pt`. Changes to a table merge with it."""
         return from_mapping(cls, _merged(_read(preset), changes))
 
     def published(self) -> dict[str, Any]:
@@ -87,6 +88,8 @@ def _read(preset: str | Path, *, named_only: bool = False) -> dict[str, Any]:
         kind = "not" if named_only else "neither a file nor"
         raise ValueError(f"{str(preset)!r} is {kind} a preset ({', '.join(named)})")
     try:
+        if path.suffix == ".pt":
+            return read_state(path)["recipe"]
         values = tomllib.loads(path.read_text("utf-8-sig"))
     except (ValueError, OSError) as error:
         raise ValueError(f"cannot read the recipe {path}: {error}") from error

@@ -2,8 +2,6 @@
 
 import dataclasses
 import io
-import pickle
-import zipfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,15 +13,14 @@ from torch.optim.lr_scheduler import LambdaLR
 
 from .._utils.atomic import write_atomically
 from .._utils.tensors import check_fit, tensor_digest
-from ..errors import WeightsError
 from .optimizers import build_optimizer
 from .recipe import Recipe
+from .state_file import FORMAT_VERSION, read_state
 from .tasks import TrainingData
 
 if TYPE_CHECKING:
     from accelerate import Accelerator
 
-FORMAT_VERSION = 2
 _MAY_CHANGE = {"steps", "save_every", "workers", "compile", "checkpointing", "precision"}
 
 
@@ -105,17 +102,7 @@ class TrainingState:
     @torch.no_grad()
     def load(self, path: Path) -> None:
         """Go on from a saved state, which must be of this same run."""
-        try:
-            with zipfile.ZipFile(path) as archive:  # torch.load checks no checksum
-                if damaged := archive.testzip():
-                    raise zipfile.BadZipFile(f"{damaged} is damaged")
-            content = torch.load(path, map_location="cpu", weights_only=True)
-        except (RuntimeError, EOFError, pickle.UnpicklingError, zipfile.BadZipFile) as error:
-            raise WeightsError(f"cannot read the training state {path}: {error}") from error
-        if content.get("format_version") not in range(1, FORMAT_VERSION + 1):
-            raise WeightsError(
-                f"{path} is in a format newer than {FORMAT_VERSION}: upgrade reflectremove"
-            )
+        content = read_state(path)
         now = dataclasses.asdict(self.recipe)
         changed = [
             k

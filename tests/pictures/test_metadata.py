@@ -327,3 +327,10 @@ def test_damaged_metadata_never_costs_the_picture():
     from fuzz import fuzz
 
     fuzz(range(300))
+
+
+def test_an_avifs_profile_is_not_outranked_in_a_png(tmp_path):
+    out = through(
+        tagged(tmp_path / "a.avif", icc_profile=imagecodecs.cms_profile("adobergb")), "png"
+    )
+    assert tags(out, "-ColorPrimaries", "-ColorSpaceData") == {"ColorSpaceData": "RGB "}
