@@ -20,10 +20,6 @@ def train(
     validation: Annotated[
         list[Path] | None, Option(help="A folder to score each save on. Repeatable.")
     ] = None,
-    unpaired: Annotated[
-        list[Path] | None,
-        Option(help="A folder of photos with reflections, for the gate. Repeatable."),
-    ] = None,
     preset: Annotated[
         str, Option(help="A named recipe, a TOML file, or a run's state.pt.")
     ] = "finetune",
@@ -80,7 +76,6 @@ def train(
         pairs=pairs or (),
         photos=photos or (),
         validation=validation or (),
-        unpaired=unpaired or (),
         device=device,
         origin=tensor_digest(network.state_dict()) if weights else None,
     )

@@ -5,22 +5,21 @@ from dataclasses import replace
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, Dataset
 
+from ..data.pairs import Sample
 from ..data.reflection_samples import ReflectionSamples
 from ..inference.runner import running
 from ..models.gfrrn.gate import ReflectionGate
 from .recipe import Recipe
-from .tasks import TrainingData
 
 _INERTIA = 60.0  # the old weights count as evidence, so that a few samples move them little
 _BIAS_INERTIA = 0.1
-_LEANING = -0.5  # added to the logit: harming a clean photo is worse than leaving a faint veil
 
 
-def refit_gate(model: nn.Module, recipe: Recipe, data: TrainingData, step: int) -> None:
+def refit_gate(model: nn.Module, recipe: Recipe, samples: Dataset[Sample], step: int) -> None:
     """Fit `model`'s gate, if it has one, to samples like the run's, half of them clean."""
-    gate, samples = getattr(model, "gate", None), data.samples
+    gate = getattr(model, "gate", None)
     if not isinstance(gate, ReflectionGate) or not recipe.gate_samples:
         return
     assert isinstance(samples, ReflectionSamples)
@@ -42,9 +41,6 @@ def refit_gate(model: nn.Module, recipe: Recipe, data: TrainingData, step: int) 
         ):
             run(blended)
             reflects += (blended != clean).flatten(1).any(1).tolist()
-        for pair in data.unpaired[: count // 2]:
-            run(stream.whole(pair)[0][None])
-            reflects.append(True)
     fit_gate(gate, torch.cat(summaries), torch.tensor(reflects))
 
 
@@ -53,7 +49,7 @@ def fit_gate(gate: ReflectionGate, summaries: Tensor, reflects: Tensor) -> None:
     centre = summaries.mean(0)
     # The floor keeps a feature that hardly varies from amplifying rounding errors.
     spread = summaries.std(0, correction=0) + 0.02 * centre.abs() + 1e-4
-    features, start = (summaries - centre) / spread, gate(summaries) - _LEANING
+    features, start = (summaries - centre) / spread, gate(summaries)
     weight, bias = (torch.zeros_like(x, requires_grad=True) for x in (centre, gate.bias))
     optimizer = torch.optim.LBFGS([weight, bias], max_iter=200, line_search_fn="strong_wolfe")
 

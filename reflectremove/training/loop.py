@@ -36,7 +36,6 @@ def train(
     pairs: Folder | Iterable[Folder] = (),
     photos: Folder | Iterable[Folder] = (),
     validation: Folder | Iterable[Folder] = (),
-    unpaired: Folder | Iterable[Folder] = (),
     loss: Callable[..., Tensor] | None = None,
     device: str | torch.device = "auto",
     origin: str | None = None,
@@ -49,14 +48,13 @@ def train(
         pairs: folders of real pairs.
         photos: folders of clean photos, to synthesise examples from.
         validation: folders to score each save on, in place of held-out scenes.
-        unpaired: folders of photos that have a reflection and no truth, to fit a gate on.
         loss: `loss(outputs, *sample)`, in place of the recipe's.
         device: with several processes, each takes its own device of this kind.
         origin: names the starting weights; a run that another name began is not resumed.
     """
     check_task(model, recipe)
     loss, target = loss or objective(recipe), pick_device(device)
-    data = load_data(recipe, *map(as_paths, (pairs, photos, validation, unpaired)))
+    data = load_data(recipe, *map(as_paths, (pairs, photos, validation)))
     declare_training(model, recipe, dual_pixel=len(data.samples[0][0]) == 6)
     # Processes on CPUs cooperate only with `cpu`. Some networks have unused parameters.
     accelerator = Accelerator(
@@ -143,7 +141,7 @@ def _run(
             progress.update(bar, completed=state.step, loss=f"loss {value.item():.4f}")
             worth_saving = saving and (not bad_steps or state.step == recipe.steps)
             if worth_saving:
-                refit_gate(state.average, recipe, data, state.step)
+                refit_gate(state.average, recipe, data.samples, state.step)
                 if isinstance(state.model, GFRRN) and state.model.gate is not None:
                     state.model.gate.load_state_dict(state.average.gate.state_dict())
                 if summary := folder.save(sample):

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.utils.data import Dataset
 
 from .._utils.configs import with_options
-from ..data.pairs import Pair, Sample, find_pairs, find_photos, refuse
+from ..data.pairs import Sample, find_pairs, find_photos, refuse
 from ..data.reflection_samples import ReflectionSamples
 from ..data.restoration_samples import RestorationSamples
 from ..data.survey import hold_out, survey
@@ -37,7 +37,6 @@ _PIXEL_LOSSES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
 class TrainingData(NamedTuple):
     samples: Dataset[Sample]
     held_out: list[Sample]
-    unpaired: list[Pair]  # photos that have a reflection, for the gate
     names_digest: str  # how a version 1 state knows its data
     contents: list[list[str]]  # each file's digest, by set
 
@@ -47,7 +46,6 @@ def load_data(
     pair_folders: Sequence[Path],
     photo_folders: Sequence[Path],
     validation_folders: Sequence[Path] = (),
-    unpaired_folders: Sequence[Path] = (),
 ) -> TrainingData:
     """Check every file, hold some scenes out, and build the task's sample stream."""
     takes_pairs, takes_photos = recipe.task in ("reflection", "paired"), recipe.task != "paired"
@@ -62,10 +60,7 @@ def load_data(
     checks = [
         find_pairs(f, faults) if takes_pairs else find_photos([f]) for f in validation_folders
     ]
-    held, unpaired = (
-        [item.pair for item in survey(found, recipe.scale, faults)]
-        for found in ([pair for found in checks for pair in found], find_photos(unpaired_folders))
-    )
+    held = [item.pair for found in checks for item in survey(found, recipe.scale, faults)]
     refuse(faults)
 
     share = 0 if held else recipe.holdout_share
@@ -78,9 +73,7 @@ def load_data(
     held += [pair for _, pairs in splits for pair in pairs]
     held_out = [samples.whole(pair) for pair in held[:: len(held) // _MOST_HELD_OUT + 1]]
     contents = [[item.digest for item in found] for found in known]
-    return TrainingData(
-        samples, held_out, unpaired, hashlib.sha256(names.encode()).hexdigest(), contents
-    )
+    return TrainingData(samples, held_out, hashlib.sha256(names.encode()).hexdigest(), contents)
 
 
 def objective(recipe: Recipe) -> Callable[..., Tensor]:

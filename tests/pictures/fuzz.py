@@ -87,9 +87,9 @@ def fuzz(rounds):
             assert any(np.array_equal(picture.colour, x) for x in turns(decode(file).colour)), seed
         if picture.colour.size < 10**5:
             target = str(rng.choice(FORMATS))
-            out = encode(picture, target)[0]
+            out, lost = encode(picture, target)
             assert decode(out).size == picture.size, seed
-            if target in ("PNG", "TIFF"):
+            if target in ("PNG", "TIFF") and "converted to sRGB" not in str(lost):
                 assert np.array_equal(decode(out).colour, picture.colour), seed
         assert time.process_time() - started < 10, seed
 

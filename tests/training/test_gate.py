@@ -62,13 +62,13 @@ def two_classes(count):
     return features * torch.tensor([0.1, 1, 10, 0]) + 0.3, reflects
 
 
-def test_many_samples_give_the_bayes_rule_with_a_leaning():
+def test_many_samples_give_the_bayes_rule():
     gate = ReflectionGate([1])
     fit_gate(gate, *two_classes(40_000))
     distances = torch.tensor([-1, 0.5, 2])
     summaries = torch.full((3, 4), 0.3)
     summaries[:, 0] += 0.1 * distances
-    torch.testing.assert_close(gate(summaries), distances - 0.5 - 0.5, atol=0.08, rtol=0)
+    torch.testing.assert_close(gate(summaries), distances - 0.5, atol=0.08, rtol=0)
 
 
 def test_a_few_samples_move_a_fitted_gate_little():

@@ -321,9 +321,7 @@ def test_accumulating_equals_a_larger_batch(pairs, tmp_path):
 def test_best_is_scored_on_the_validation_folder_with_a_fitted_gate(pairs, tmp_path):
     model, validation = small_gfrrn(gate=True), write_pairs(tmp_path / "checks", count=3)
     before, recipe = model.gate.weight.clone(), replace(RECIPE, learning_rate=0.1, steps=4)
-    rr.train(
-        model, tmp_path, recipe, pairs=pairs, validation=validation, unpaired=pairs / "blended"
-    )
+    rr.train(model, tmp_path, recipe, pairs=pairs, validation=validation)
     best = rr.from_pretrained(tmp_path / "best")
     assert "on 3 held-out" in best.card.scores and not torch.equal(best.gate.weight, before)
     assert best.config.working_size == recipe.crop

@@ -124,8 +124,7 @@ class GFRRN(HubModel[GFRRNConfig]):
         dim, refine = levels[0].dim, config.head == "refine"
         self.head = PaintingHead(dim) if config.head == "paint" else CorrectingHead(dim, refine)
         decoded_dims = [dim, *(level.dim for level in levels[:-1])]
-        tokens = self.backbone.dims if isinstance(config.backbone, ViTConfig) else []
-        self.gate = ReflectionGate(decoded_dims, tokens) if config.gate else None
+        self.gate = ReflectionGate(decoded_dims) if config.gate else None
 
     @property
     def usage(self) -> Usage:
@@ -140,10 +139,11 @@ class GFRRN(HubModel[GFRRNConfig]):
     def _prior(self, image: Tensor) -> list[Tensor]:
         if isinstance(vit := self.config.backbone, ViTConfig):  # one patch for 16x16 pixels
             image = resize_maps(image, tuple(side // 16 * vit.patch for side in image.shape[1:3]))
-        return self.backbone(image)
+        return self.pyramid(self.backbone(image))
 
-    def _encode(self, image: Tensor, priors: list[Tensor]) -> list[Tensor]:
+    def _encode(self, image: Tensor) -> list[Tensor]:
         """Both streams at each level, finest first, joined to the backbone's maps."""
+        priors = self._prior(image)
         stem = convolve(self.stem, _ycbcr(image) if self.config.colour == "ycbcr" else image)
         skips = [torch.stack([stem, stem])]  # (2, B, H, W, C): transmission, reflection
         for stage in self.encoder:
@@ -165,14 +165,13 @@ class GFRRN(HubModel[GFRRNConfig]):
         height, width = x.shape[-2:]
         x = F.pad(x, (0, -width % 32, 0, -height % 32), mode="replicate")
         image = x.permute(0, 2, 3, 1).contiguous()
-        prior = self._prior(image)
-        decoded = self._decode(self._encode(image, self.pyramid(prior)), image)
+        decoded = self._decode(self._encode(image), image)
         t, r, n = self.head(
             decoded[-1], x
         )  # heads take the photo, and give layers, as (B, 3, H, W)
         logits = None
         if self.gate is not None and (scored or not self.training):
-            logits = self.gate(self.gate.summarise(decoded, prior, t - x))
+            logits = self.gate(self.gate.summarise(decoded))
             if not scored and (rule := self.usage.gate):
                 share = rule.share(logits.sigmoid(), t - x).to(x.dtype)
                 t, r, n = x + share * (t - x), share * r, share * n
