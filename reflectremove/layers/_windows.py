@@ -82,9 +82,9 @@ class Windows:
         y, z = (torch.arange(count, device=x.device) == count - 1 for count in (rows, columns))
         self.kinds = (2 * y[:, None] + z)[..., None].expand(-1, -1, batch).flatten()
         self.counts = None  # with open sizes, a kind may or may not occur
-        if not is_symbolic(x):
-            self.kinds, by_kind = self.kinds.sort(stable=True)
-            cells = cells[by_kind]
+        if not is_symbolic(x):  # the keys are unique, because ONNX has no stable sort
+            by_kind = (self.kinds * len(cells) + index[: len(cells)]).argsort()
+            self.kinds, cells = self.kinds[by_kind], cells[by_kind]
             self.counts = [a * b * batch for a in (rows - 1, 1) for b in (columns - 1, 1)]
         self.order = cells.flatten()
         self.inverse = index.scatter(0, self.order, index)

@@ -65,10 +65,13 @@ def prepared(picture: Picture, strip_metadata: bool) -> Picture:
     turn = picture.turn or stated
 
     def upright(plane: np.ndarray) -> np.ndarray:
-        plane = plane.swapaxes(0, 1) if turn > 4 else plane
-        return plane[:: -1 if turn in (3, 4, 7, 8) else 1, :: -1 if turn in (2, 3, 6, 7) else 1]
+        # NumPy moves whole pixels several times faster than it moves their samples.
+        x = np.ascontiguousarray(plane).view(f"V{plane.itemsize * plane.shape[2]}")
+        x = x.swapaxes(0, 1) if turn > 4 else x
+        x = x[:: -1 if turn in (3, 4, 7, 8) else 1, :: -1 if turn in (2, 3, 6, 7) else 1]
+        return x.copy().view(plane.dtype)
 
-    picture = picture.mapped(upright)
+    picture = picture.mapped(upright) if turn > 1 else picture
     picture = replace(picture, metadata=picture.metadata.fitted(*picture.size, stated), turn=1)
     if strip_metadata:
         return replace(in_srgb(picture), metadata=Metadata())

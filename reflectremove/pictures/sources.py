@@ -39,9 +39,7 @@ def unpack(image: Source, strip_metadata: bool = False) -> Unpacked:
             raise PictureError(
                 f"expected an array of shape (H, W) or (H, W, 1 to 4), got {image.shape}"
             )
-        return Unpacked(
-            [_checked(image)], lambda results: _like(results[0].to_array(), image.ndim == 2)
-        )
+        return Unpacked([_checked(image)], lambda results: _like(results[0].to_array(), image))
     if isinstance(image, Tensor):
         return _unpack_tensor(image)
     content = image.read() if hasattr(image, "read") else image
@@ -73,8 +71,9 @@ def to_pil(results: list[Picture]) -> Image.Image:
     return image
 
 
-def _like(pixels: np.ndarray, flat: bool) -> np.ndarray:
-    return pixels[..., 0] if flat and pixels.shape[2] == 1 else pixels
+def _like(pixels: np.ndarray, given: np.ndarray) -> np.ndarray:
+    pixels = pixels.copy() if np.may_share_memory(pixels, given) else pixels  # it was unchanged
+    return pixels[..., 0] if given.ndim == 2 and pixels.shape[2] == 1 else pixels
 
 
 def _unpack_tensor(image: Tensor) -> Unpacked:

@@ -52,7 +52,7 @@ def _curve(metadata: Metadata) -> np.ndarray | None:
             np.full((1, 1, 3 if profile[16:20] == b"RGB " else 1), 128, np.uint8), profile
         )
         gamma = np.log(_decoded(grey.mean() / 256 + 1e-3)) / np.log(0.5)
-        return _encoded(_CODES**gamma) if gamma < 1.5 else None
+        return _encoded(_CODES**gamma) if 0.5 < gamma < 1.5 else None
     knee, above = _encoded(np.array(_KNEE)), np.log(light.clip(_KNEE) / _KNEE)
     return _encoded(light.clip(max=_KNEE)) + (1 - knee) * above / above[-1]
 

@@ -58,7 +58,8 @@ def test_a_shut_gate_changes_nothing_unless_forced_or_masked():
     model.gate.bias.fill_(-30)
     assert rr.reflection_score(model, pixels) < 0.01
     assert len(rr.reflection_score(model, torch.rand(2, 3, 9, 9))) == 2
-    np.testing.assert_array_equal(rr.restore(model, pixels), pixels)
+    np.testing.assert_array_equal(out := rr.restore(model, pixels), pixels)
+    assert not np.shares_memory(out, pixels)
     for options in ({"force": True}, {"mask": np.ones((1, 1))}):
         np.testing.assert_array_equal(
             rr.restore(model, pixels, **options), rr.restore(small_gfrrn(), pixels)
