@@ -53,5 +53,9 @@ class Report:
         ]
         print(", ".join(counts) + "; --overwrite replaces those kept" * bool(self.count("kept")))
         if self.path:
-            rows = sorted(self.rows, key=lambda row: row["input"])
+            seen = {row["output"] for row in self.rows}  # a run that stops early loses no figures
+            rows = self.rows + [
+                row for output, row in self.earlier.items() if output and output not in seen
+            ]
+            rows = sorted(rows, key=lambda row: str(row.get("input")))
             write_atomically(self.path, json.dumps(rows, indent=2).encode() + b"\n")

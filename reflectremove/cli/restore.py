@@ -1,8 +1,6 @@
 """`reflectremove restore`"""
 
 import os
-from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -18,8 +16,8 @@ from .options import (
     WeightsOption,
     complain,
 )
-from .plan import Job, plan
-from .report import Fate, Report
+from .plan import plan
+from .report import Report
 
 
 def restore(
@@ -79,70 +77,34 @@ def restore(
         else:
             report.add(job.source, "kept", output=target)
 
-    if todo:
-        from ..inference.job import check_models, run_job
-        from ..inference.masks import find_mask, read_mask
-        from ..inference.pipeline import Options
-        from ..inference.runner import Runner
-        from ..pictures.comparison import rms_change
-        from ..zoo.building import chosen_model
-
-        shared_mask = read_mask(mask) if mask and not mask.is_dir() else None
-        options = Options(strength, shared_mask, force, fast, precision, tile)
-        names: list[str | None] = [*models] if models else [None]
-        # --weights and --architecture describe the first model.
-        networks = [chosen_model(names[0], architecture, weights, device)]
-        networks += [chosen_model(name, None, None, device) for name in names[1:]]
-        check_models(networks, reflection, mask is not None)
-        for name, network in zip(names, networks, strict=True) if verbose else ():
-            complain(f"{name or DEFAULT}: {Runner(network, precision)}")
-
-        def do(job: Job, targets: dict[str, Path], advance: Callable[[float], None]) -> None:
-            own = replace(options, progress=advance)
-            if mask and mask.is_dir():
-                own = replace(own, mask=read_mask(find_mask(mask, job.name)))
-            _, given, (result, score, _), notes = run_job(
-                networks,
-                job.source,
-                targets,
-                own,
-                right=job.right,
-                overwrite=overwrite,
-                strip_metadata=strip_metadata,
-            )
-            fate: Fate = (
-                "kept" if "output" not in targets else "unchanged" if result is given else "cleaned"
-            )
-            change = rms_change(given, result) if report_file else None
-            note = "".join(f"warning: {note}" for note in notes)
-            report.add(job.source, fate, note, job.targets["output"], score=score, change=change)
-
     try:
         if todo:
-            _run_all(todo, do, report)
-    finally:
-        report.close()
+            from ..inference.job import check_models
+            from ..inference.masks import read_mask
+            from ..inference.pipeline import Options
+            from ..inference.runner import Runner
+            from ..zoo.building import chosen_model
+            from .batch import Batch
+
+            masks = mask if mask and mask.is_dir() else None
+            options = Options(
+                strength,
+                read_mask(mask) if mask and not masks else None,
+                force,
+                fast,
+                precision,
+                tile,
+            )
+            names: list[str | None] = [*models] if models else [None]
+            # --weights and --architecture describe the first model.
+            networks = [chosen_model(names[0], architecture, weights, device)]
+            networks += [chosen_model(name, None, None, device) for name in names[1:]]
+            check_models(networks, reflection, mask is not None)
+            for name, network in zip(names, networks, strict=True) if verbose else ():
+                complain(f"{name or DEFAULT}: {Runner(network, precision)}")
+            Batch(networks, options, masks, overwrite, strip_metadata, report).run(todo)
+    finally:  # an interrupted batch still says what it did
+        if report.rows:
+            report.close()
     if report.count("failed"):
         raise Exit(1)
-
-
-def _run_all(
-    todo: list[tuple[Job, dict[str, Path]]], do: Callable[..., None], report: Report
-) -> None:
-    """Do every job that can be done, and report the others."""
-    from rich.console import Console
-    from rich.progress import Progress
-
-    console = Console(stderr=True, soft_wrap=True)
-    with Progress(console=console, disable=not console.is_terminal, transient=True) as progress:
-        bar = progress.add_task("Restoring", total=len(todo))
-        for done, (job, targets) in enumerate(todo):
-            try:
-                do(
-                    job,
-                    targets,
-                    lambda share, done=done: progress.update(bar, completed=done + share),
-                )
-            except (ValueError, OSError, RuntimeError, MemoryError) as error:
-                cause = str(error).removeprefix(f"{job.source}: ") or "out of memory"
-                report.add(job.source, "failed", cause)
