@@ -154,9 +154,9 @@ def _damage(model: nn.Module | None, given: dict[str, Any]) -> Damage:
         "scale": usage.scale,
         "channels": usage.out_channels,
     } | given
-    return Damage(
-        **settings | ({} if settings["task"] in get_args(Synthesised) else {"task": "paired"})
-    )
+    if settings["task"] not in get_args(Synthesised):
+        settings["task"] = "paired"
+    return Damage(**settings)
 
 
 def find_sets(folders: Sequence[Path]) -> Iterator[Path]:

@@ -1,7 +1,7 @@
 """Keeping freed memory for the length of a call, where the C library is glibc.
 
 glibc gives each large map back to the system as it is freed, and the next layer faults the same
-pages in again, which can take a third of a network's time.
+pages in again, which is slow on a virtual machine.
 """
 
 import ctypes
