@@ -47,15 +47,11 @@ class Usage:
     tile: Annotated[int, Field(ge=16)] = 384
     tile_margin: Count = 16
 
-    def check_input(self, x: Tensor) -> None:
-        """Refuse anything but a `(B, in_channels, H, W)` float tensor."""
-        if (
-            x.ndim != 4
-            or x.shape[1] != self.in_channels
-            or not x.is_floating_point()
-            or 0 in x.shape
-        ):
-            raise ValueError(
-                f"expected a float tensor of shape (B, {self.in_channels}, H, W) in [0, 1], "
-                f"got {x.dtype} {tuple(x.shape)}"
-            )
+
+def check_images(x: Tensor, channels: int) -> None:
+    """Refuse anything but a `(B, channels, H, W)` float tensor."""
+    if x.ndim != 4 or x.shape[1] != channels or not x.is_floating_point() or 0 in x.shape:
+        raise ValueError(
+            f"expected a float tensor of shape (B, {channels}, H, W) in [0, 1], "
+            f"got {x.dtype} {tuple(x.shape)}"
+        )

@@ -14,7 +14,7 @@ from ...layers.mugi import MuGIBlock
 from ..backbones.base import Backbone
 from ..backbones.swin import Swin, SwinBlock
 from ..backbones.vit import TokenPyramid, ViT, ViTBlock, ViTConfig
-from ..usage import GateRule, Usage
+from ..usage import GateRule, Usage, check_images
 from .config import GFRRNConfig, Level
 from .gate import ReflectionGate
 from .heads import CorrectingHead, PaintingHead
@@ -161,7 +161,7 @@ class GFRRN(HubModel[GFRRNConfig]):
 
     def forward(self, x: Tensor, *, scored: bool = False) -> Any:
         """With `scored`, return the ungated layers and the gate's `(B,)` logits, for `restore`."""
-        self.usage.check_input(x)
+        check_images(x, channels=3)
         height, width = x.shape[-2:]
         x = F.pad(x, (0, -width % 32, 0, -height % 32), mode="replicate")
         image = x.permute(0, 2, 3, 1).contiguous()
@@ -172,7 +172,8 @@ class GFRRN(HubModel[GFRRNConfig]):
         logits = None
         if self.gate is not None and (scored or not self.training):
             logits = self.gate(self.gate.summarise(decoded))
-            if not scored and (rule := self.usage.gate):
+            if not scored:
+                rule = GateRule(self.config.gate_threshold, self.config.gate_allowance)
                 share = rule.share(logits.sigmoid(), t - x).to(x.dtype)
                 t, r, n = x + share * (t - x), share * r, share * n
         layers = Separation(*(layer[..., :height, :width] for layer in (t, r, n)))

@@ -16,7 +16,7 @@ from ...layers._maps import (
     mlp,
 )
 from ...layers.stripe_attention import MixedAttention
-from ..usage import Usage
+from ..usage import Usage, check_images
 from .config import GRLConfig
 
 _RGB_MEAN = (0.4488, 0.4371, 0.4040)
@@ -115,7 +115,7 @@ class GRL(HubModel[GRLConfig]):
 
     def forward(self, x: Tensor) -> Tensor:
         config = self.config
-        self.usage.check_input(x)
+        check_images(x, config.in_channels)
         height, width = x.shape[-2:]
         below, right = -height % config.padding_unit, -width % config.padding_unit
         mode = "reflect" if below < height and right < width else "constant"
