@@ -79,18 +79,13 @@ def _apply(run: Runner, views: list[Picture], options: Options) -> tuple[Picture
         if options.mask is None or reshapes(usage)
         else masks.stretched(options.mask, *picture.size)
     )
+    strength = options.strength if mask is None else 1  # with a mask, the blend applies it
     if usage.working_size:
         correction, score = estimate(run, pixels, options.force or mask is not None, options.fast)
         if correction is None:
             return picture, score
-        result = replace(
-            picture,
-            colour=apply_correction(
-                pixels, *correction.scaled(options.strength if mask is None else 1)
-            ),
-        )
+        result = replace(picture, colour=apply_correction(pixels, *correction.scaled(strength)))
     else:
-        strength = options.strength if mask is None else 1
         result = restore_in_tiles(
             run, views, strength, options.tile, options.fast, options.progress
         )

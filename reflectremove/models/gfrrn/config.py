@@ -41,7 +41,7 @@ class GFRRNConfig:
     tuning: Tuning = "mona"
     unfrozen: bool = False  # the published weights train too, beside any adapters
     colour: Literal["ycbcr", "rgb"] = "ycbcr"  # what the convolutional encoder reads
-    head: Literal["paint", "correct", "refine"] = "paint"  # see gfrrn_heads.py
+    head: Literal["paint", "correct", "refine"] = "paint"  # see heads.py
     gate: bool = False  # scale the correction by how likely a reflection is
     gate_threshold: Annotated[float, Field(ge=0, lt=1)] = 0.0  # below this score, change nothing
     gate_allowance: Share = 0.0  # above it, at least this RMS of correction passes
