@@ -2,6 +2,7 @@
 
 from typing import Literal
 
-Synthesised = Literal["denoise", "sr", "jpeg", "demosaic"]  # a clean photo makes an example
-Restoration = Literal[Synthesised, "real_sr", "motion_deblur", "defocus", "defocus_dual", "paired"]
+# For these, a clean photo makes an example.
+Synthesised = Literal["denoise", "sr", "real_sr", "jpeg", "demosaic"]
+Restoration = Literal[Synthesised, "motion_deblur", "defocus", "defocus_dual", "paired"]
 Trained = Literal["reflection", Synthesised, "paired"]

@@ -1,16 +1,15 @@
 """The damage that GRL learns to undo. Images are `(C, H, W)` floats in [0, 1]."""
 
-import io
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from numpy.random import Generator
-from PIL import Image
 from torch import Tensor
 
 from ..inference.mosaic import interpolate_mosaic, mosaic
-from .pairs import to_tensor
+from .operations import compress_jpeg
+from .small_pictures import degrade_and_shrink
 
 
 @dataclass(frozen=True)
@@ -27,6 +26,8 @@ class Damage:
         """The damaged image. Noise is neither clipped nor rounded."""
         if self.task == "sr":
             return shrink_bicubic(image, self.scale)
+        if self.task == "real_sr":
+            return degrade_and_shrink(np.random.default_rng(list(rng.bytes(8))), image, self.scale)
         if self.task == "jpeg":
             return compress_jpeg(image, self.quality)
         if self.task == "demosaic":
@@ -34,22 +35,9 @@ class Damage:
         return add_noise(image, self.sigma, rng)
 
 
-def quantise(image: Tensor) -> Tensor:
-    """Clip and round to 8 bits, as a file would."""
-    return (image.clamp(0, 1) * 255).round() / 255
-
-
 def add_noise(image: Tensor, sigma: float, rng: Generator | np.random.RandomState) -> Tensor:
     """Add Gaussian noise of deviation `sigma` grey levels, without clipping."""
     return image + torch.from_numpy(rng.normal(0, sigma / 255, tuple(image.shape))).float()
-
-
-def compress_jpeg(image: Tensor, quality: int) -> Tensor:
-    """A JPEG round trip, with 4:2:0 colour."""
-    pixels = (image * 255).round().byte().permute(1, 2, 0).squeeze(2).numpy()
-    file = io.BytesIO()
-    Image.fromarray(pixels).save(file, "JPEG", quality=quality)
-    return to_tensor(Image.open(file))
 
 
 def shrink_bicubic(image: Tensor, scale: int) -> Tensor:

@@ -9,19 +9,10 @@ from PIL import Image
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from .degradations import quantise
+from .operations import log_uniform, quantise
 from .pairs import DecodedPairs, Pair, Sample, pick, to_tensor
 from .settings import SampleSettings
-from .synthesis import (
-    framed,
-    glass_blend,
-    log_uniform,
-    match_exposure,
-    paper_blend,
-    pasted_blend,
-    regrade,
-    tint,
-)
+from .synthesis import framed, glass_blend, match_exposure, paper_blend, pasted_blend, regrade, tint
 
 _PAIR_SCENE_SHARE, _FRAMED_SHARE, _PASTED_SHARE = 0.25, 0.12, 0.1
 

@@ -9,7 +9,9 @@ from numpy.random import Generator
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from .degradations import Damage, quantise
+from .degradations import Damage
+from .noise import any_noise
+from .operations import quantise
 from .pairs import DecodedPairs, Pair, Sample, pick, to_tensor
 from .settings import SampleSettings
 
@@ -21,12 +23,17 @@ class RestorationSamples(Dataset[Sample]):
     """An endless stream of (damaged, clean) crops, each fixed by the seed and its index."""
 
     def __init__(self, settings: SampleSettings, pairs: Sequence[Pair]) -> None:
-        self.settings, self.pairs = settings, pairs
+        self.settings = settings
+        self.pairs = [pair for pair in pairs if pair.inputs]
+        self.photos = [pair for pair in pairs if not pair.inputs]
         self.decoded = DecodedPairs(settings.channels)
 
     def __getitem__(self, index: int) -> Sample:
         rng = np.random.default_rng([self.settings.seed, index])
-        pair = pick(rng, self.pairs)
+        pool = self.photos or self.pairs
+        if self.photos and self.pairs and rng.random() >= self.settings.synthetic_share:
+            pool = self.pairs
+        pair = pick(rng, pool)
         crops = self._crop(pair, self.settings.crop, rng.random(2))
         # A dual-pixel sensor splits left from right, so its views only flip upside down.
         axes = [axis for axis in ((1,) if len(pair.inputs) == 2 else (1, 2)) if rng.random() < 0.5]
@@ -34,7 +41,8 @@ class RestorationSamples(Dataset[Sample]):
         crops = [(crop.mT if transpose else crop).flip(axes).contiguous() for crop in crops]
         if self.settings.task == "denoise" and rng.random() < _GREY_SHARE:
             # `restore` gives a colour network a grey photo, noise included, three times over.
-            return tuple(x.expand_as(crops[0]) for x in self._sample(rng, [crops[0].mean(0, True)]))
+            grey = self._sample(rng, [crop.mean(0, True) for crop in crops])
+            return tuple(x.expand_as(crops[0]) for x in grey)
         return self._sample(rng, crops)
 
     def whole(self, pair: Pair) -> Sample:
@@ -52,6 +60,9 @@ class RestorationSamples(Dataset[Sample]):
             rng.uniform(*settings.sigma),
             rng.integers(*settings.quality, endpoint=True),
         )
+        if settings.task == "denoise" and settings.noise == "any":
+            noisy = any_noise(rng, clean.expand(3, -1, -1), sigma)
+            return quantise(noisy if len(clean) == 3 else noisy[1:2]), clean
         damaged = Damage(settings.task, sigma, int(quality), settings.scale).apply(clean, rng)
         return quantise(damaged) if settings.task == "denoise" else damaged, clean
 

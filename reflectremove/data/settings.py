@@ -27,12 +27,15 @@ class SampleSettings:
     clean_share: Share = 0.05
     vary_pairs: bool = True  # fade real pairs towards their truth, and shift their tone
     match_exposure: bool = False  # darken truths that are brighter than their blends
+    noise: Literal["white", "any"] = "white"
     sigma: tuple[NonNegativeFloat, NonNegativeFloat] = (5, 50)
     quality: tuple[_Quality, _Quality] = (10, 40)
     scale: PositiveInt = 1
     channels: Literal[1, 3] = 3
 
     def __post_init__(self) -> None:
+        if self.channels != 3 and (self.task == "real_sr" or self.noise == "any"):
+            raise ValueError("camera noise needs channels=3")
         for name in ("coverage", "sigma", "quality"):
             if (span := getattr(self, name))[0] > span[1]:
                 raise ValueError(f"{name} must run from low to high, got {span}")

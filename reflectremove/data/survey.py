@@ -62,7 +62,7 @@ def hold_out(known: Sequence[Known], share: float, pattern: str) -> tuple[list[P
     Files are of one scene if `pattern` matches the same start of their names, if they differ only
     in a shot's number, or if their truths look alike.
     """
-    if not share:
+    if not share or not known:
         return [item.pair for item in known], []
     names = []
     for item in known:

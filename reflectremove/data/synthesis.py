@@ -9,11 +9,9 @@ import torch.nn.functional as F
 from numpy.random import Generator
 from torch import Tensor
 
+from .operations import gaussian, log_uniform
+
 _GAMMA = 2.2
-
-
-def log_uniform(rng: Generator, low: float, high: float) -> float:
-    return math.exp(rng.uniform(math.log(low), math.log(high)))
 
 
 def tint(rng: Generator, spread: float) -> Tensor:
@@ -154,7 +152,7 @@ def _defocus_and_ghost(rng: Generator, light: Tensor) -> Tensor:
 
 def _field(rng: Generator, size: tuple[int, ...], cells: int) -> Tensor:
     """Smooth `(1, H, W)` noise with a mean of 0."""
-    coarse = torch.from_numpy(rng.standard_normal((1, 1, cells, cells), dtype=np.float32))
+    coarse = gaussian(rng, 1, 1, cells, cells)
     field = F.interpolate(coarse, size, mode="bicubic", align_corners=True)[0]
     return field - field.mean()
 

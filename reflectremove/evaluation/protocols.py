@@ -16,7 +16,8 @@ from .._utils.atomic import write_atomically
 from .._utils.devices import Precision
 from .._utils.tasks import Synthesised
 from .._utils.tensors import tensor_digest
-from ..data.degradations import Damage, crop_to_multiple, quantise
+from ..data.degradations import Damage, crop_to_multiple
+from ..data.operations import quantise
 from ..data.pairs import (
     Folder,
     Pair,
@@ -148,7 +149,11 @@ def evaluate(
 
 
 def _damage(model: nn.Module | None, given: dict[str, Any]) -> Damage:
-    usage = Usage(scale=4 if given.get("task") == "sr" else 1) if model is None else usage_of(model)
+    usage = (
+        Usage(scale=4 if given.get("task") in ("sr", "real_sr") else 1)
+        if model is None
+        else usage_of(model)
+    )
     settings: dict[str, Any] = {
         "task": usage.task,
         "scale": usage.scale,

@@ -14,7 +14,9 @@ from torch.utils.data import DataLoader
 from .._utils.devices import computing_in, pick_device, pick_precision
 from ..data.pairs import Folder, as_paths
 from ..errors import needs_extra
+from ..losses.adversarial import adversarial_loss
 from ..models.gfrrn.network import GFRRN
+from ..models.wrapped import first_output
 from .blocks import tuned_blocks
 from .gate import refit_gate
 from .recipe import Recipe
@@ -125,7 +127,13 @@ def _run(
             value = torch.zeros((), device=device)
             for part in zip(*(tensor.split(recipe.batch_size) for tensor in sample), strict=True):
                 with computing_in(dtype, device):
-                    share = loss(model(part[0]), *part) / recipe.accumulate
+                    outputs = model(part[0])
+                    share = loss(outputs, *part)
+                    if state.discriminator is not None:
+                        share = share + recipe.adversarial_weight * adversarial_loss(
+                            state.discriminator, first_output(outputs), part[1]
+                        )
+                share = share / recipe.accumulate
                 accelerator.backward(share)
                 value += share.detach()
             bad_steps = 0 if update() else bad_steps + 1

@@ -12,6 +12,7 @@ from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveIn
 from .._utils.configs import Share, checked, from_mapping
 from .._utils.devices import Precision
 from ..data.settings import SampleSettings
+from ..losses.perceptual import VGG19
 from .state_file import read_state
 
 PRESETS = Path(__file__).parent / "presets"
@@ -36,6 +37,9 @@ class Recipe(SampleSettings):
     average_decay: Share = 0.995  # 0 does not average
     loss: dict[str, Any] = field(default_factory=dict)  # `UnifiedLoss` keywords
     pixel_loss: Literal["l1", "charbonnier", "rmse"] = "l1"  # for every task but reflection
+    perceptual_weight: NonNegativeFloat = 0.0  # these three too
+    features: str = VGG19
+    adversarial_weight: NonNegativeFloat = 0.0
     gate_samples: NonNegativeInt = 2400  # the most to refit a GFRRN's gate on; 0 leaves it as it is
     holdout_share: Share = 0.05
     scene_pattern: str = ".*"  # files whose stems start with the same match are held out together
@@ -48,6 +52,10 @@ class Recipe(SampleSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.task == "reflection" and (self.perceptual_weight or self.adversarial_weight):
+            raise ValueError("the reflection task takes its weights from the loss table alone")
+        if self.adversarial_weight and self.crop * self.scale < 8:
+            raise ValueError("the discriminator needs pictures of at least 8 pixels a side")
         try:
             re.compile(self.scene_pattern)
         except re.error as error:

@@ -13,6 +13,7 @@ from torch.optim.lr_scheduler import LambdaLR
 
 from .._utils.atomic import write_atomically
 from .._utils.tensors import check_fit, tensor_digest
+from ..losses.adversarial import UNetDiscriminator
 from .optimizers import build_optimizer
 from .recipe import Recipe
 from .state_file import FORMAT_VERSION, read_state
@@ -43,6 +44,14 @@ class TrainingState:
         self.parameters = [p for p in model.parameters() if p.requires_grad]
         if not self.parameters:
             raise ValueError("the model has no trainable parameter")
+        self.discriminator = None
+        if recipe.adversarial_weight:
+            with torch.random.fork_rng([]):  # the same in every process
+                torch.default_generator.manual_seed(recipe.seed)
+                self.discriminator = UNetDiscriminator(recipe.channels).to(
+                    self.parameters[0].device
+                )
+            self.parameters += self.discriminator.parameters()
         self.model, self.optimizer = model, build_optimizer(self.parameters, recipe)
         # The decay is at most step / (step + 9), so that the average forgets its start.
         self.averaging = ModelEmaV3(
@@ -59,6 +68,8 @@ class TrainingState:
             "model": _changing_tensors(model),
             "average": _changing_tensors(self.average),
         }
+        if self.discriminator is not None:
+            self.tensors["discriminator"] = _changing_tensors(self.discriminator)
 
     def updater(self, accelerator: "Accelerator") -> Callable[[], bool]:
         """A function that applies the gradients, if all are finite, and counts the step."""
@@ -67,6 +78,9 @@ class TrainingState:
         optimizer = accelerator.prepare(self.optimizer)
 
         def update() -> bool:
+            if self.discriminator is not None:  # Accelerate shares only the model's gradients
+                for parameter in self.discriminator.parameters():
+                    parameter.grad = accelerator.reduce(parameter.grad, "mean")
             norm = accelerator.clip_grad_norm_(self.parameters, recipe.clip_norm or 1e30)
             if not (finite := bool(norm.isfinite())) and accelerator.scaler is None:
                 optimizer.zero_grad()  # the step then moves nothing; a scaler sees to that itself
@@ -104,9 +118,9 @@ class TrainingState:
         """Go on from a saved state, which must be of this same run."""
         content = read_state(path)
         now = dataclasses.asdict(self.recipe)
-        changed = [
+        changed = [  # a setting that an older state lacks had today's default
             k
-            for k, v in ({"accumulate": 1} | content["recipe"]).items()
+            for k, v in (dataclasses.asdict(Recipe()) | content["recipe"]).items()
             if k not in _MAY_CHANGE and now[k] != v
         ]
         changed += ["data"] * (not self._has_the_data_of(content))

@@ -14,11 +14,12 @@ from torch import Tensor, nn
 from torch.utils.data import Dataset
 
 from .._utils.configs import with_options
-from ..data.pairs import Sample, find_pairs, find_photos, refuse
+from ..data.pairs import Sample, find_pairs, find_photos, has_pairs, refuse
 from ..data.reflection_samples import ReflectionSamples
 from ..data.restoration_samples import RestorationSamples
 from ..data.survey import hold_out, survey
 from ..inference.separation import SECOND_LOOK_ZOOM, working_size
+from ..losses.perceptual import PerceptualDistance
 from ..losses.unified import UnifiedLoss, charbonnier_loss, rmse_loss
 from ..models.gfrrn.network import GFRRN
 from ..models.grl.network import GRL
@@ -48,7 +49,8 @@ def load_data(
     validation_folders: Sequence[Path] = (),
 ) -> TrainingData:
     """Check every file, hold some scenes out, and build the task's sample stream."""
-    takes_pairs, takes_photos = recipe.task in ("reflection", "paired"), recipe.task != "paired"
+    takes_pairs = recipe.task in ("reflection", "paired", "denoise")
+    takes_photos = recipe.task != "paired"
     wanted = " or ".join(["pairs"] * takes_pairs + ["photos"] * takes_photos)
     unwanted = (pair_folders and not takes_pairs) or (photo_folders and not takes_photos)
     if unwanted or not (pair_folders or photo_folders):
@@ -57,14 +59,16 @@ def load_data(
     files = [*(find_pairs(folder, faults) for folder in pair_folders), find_photos(photo_folders)]
     names = repr([[pair.target.name for pair in found] for found in files])
     *sets, photos = known = [survey(found, recipe.scale, faults) for found in files]
+    needs_pairs = recipe.task in ("reflection", "paired")
     checks = [
-        find_pairs(f, faults) if takes_pairs else find_photos([f]) for f in validation_folders
+        find_pairs(f, faults) if needs_pairs or has_pairs(f) else find_photos([f])
+        for f in validation_folders
     ]
     held = [item.pair for found in checks for item in survey(found, recipe.scale, faults)]
     refuse(faults)
 
     share = 0 if held else recipe.holdout_share
-    splits = [hold_out(x, share, recipe.scene_pattern) for x in (sets if takes_pairs else [photos])]
+    splits = [hold_out(x, share, recipe.scene_pattern) for x in (sets if needs_pairs else known)]
     samples: ReflectionSamples | RestorationSamples
     if recipe.task == "reflection":
         samples = ReflectionSamples(recipe, [kept for kept, _ in splits], [x.pair for x in photos])
@@ -79,10 +83,7 @@ def load_data(
 def objective(recipe: Recipe) -> Callable[..., Tensor]:
     """The loss, called as `loss(outputs, *sample)`."""
     if recipe.task != "reflection":
-        pixel_loss = _PIXEL_LOSSES[recipe.pixel_loss]
-        return lambda outputs, _, target: torch.stack(
-            [pixel_loss(stage[0].float(), target) for stage in stages_of(outputs)]
-        ).mean()
+        return _restoration_objective(recipe)
     if unknown := recipe.loss.keys() - inspect.signature(UnifiedLoss).parameters.keys():
         raise ValueError(f"UnifiedLoss has no option {min(unknown)!r}")
     hints = get_type_hints(UnifiedLoss.__init__)
@@ -93,6 +94,20 @@ def objective(recipe: Recipe) -> Callable[..., Tensor]:
         except ValidationError as error:
             raise ValueError(f"loss.{name}: {error.errors()[0]['msg']}") from None
     return UnifiedLoss(**options)
+
+
+def _restoration_objective(recipe: Recipe) -> Callable[..., Tensor]:
+    pixel_loss = _PIXEL_LOSSES[recipe.pixel_loss]
+    distance = PerceptualDistance(recipe.features) if recipe.perceptual_weight else None
+
+    def loss(outputs: Any, _: Tensor, target: Tensor) -> Tensor:
+        results = [stage[0].float() for stage in stages_of(outputs)]
+        total = torch.stack([pixel_loss(result, target) for result in results]).mean()
+        if distance is None:
+            return total
+        return total + recipe.perceptual_weight * distance(results[-1], target)
+
+    return loss
 
 
 def check_task(model: nn.Module, recipe: Recipe) -> None:

@@ -24,6 +24,7 @@ class GRLConfig:
     out_channels: Few = 3
     scale: int = 1
     head: Literal["plain", "direct", "pixelshuffle", "nearest"] = "plain"
+    fold: Few = 1  # a token stands for a square of pixels with this side
     window: Few = 16
     stripe: tuple[_StripeSide, _StripeSide] = (64, 128)
     anchor_factor: Few = 4
@@ -36,6 +37,8 @@ class GRLConfig:
         scales = {"plain": (1,), "nearest": (4,)}.get(self.head, (2, 3, 4))
         if self.scale not in scales:
             raise ValueError(f"the {self.head} head enlarges by {scales}, not by {self.scale}")
+        if self.fold > 1 and self.head not in ("plain", "direct"):
+            raise ValueError(f"the {self.head} head cannot unfold tokens")
         if self.padding_unit > 1024:
             raise ValueError(
                 f"window {self.window} and stripe {self.stripe} share no small multiple"
@@ -43,7 +46,7 @@ class GRLConfig:
 
     @property
     def padding_unit(self) -> int:
-        return math.lcm(self.window, *self.stripe)
+        return self.fold * math.lcm(self.window, *self.stripe)
 
 
 SIZES = {

@@ -82,7 +82,7 @@ class GRL(HubModel[GRLConfig]):
     def __init__(self, config: GRLConfig) -> None:
         super().__init__(config)
         dim = config.dim
-        self.stem = conv(config.in_channels, dim)
+        self.stem = conv(config.in_channels * config.fold**2, dim)
         self.norm_start = nn.LayerNorm(dim)
         total = sum(config.depths)
         rates = (config.drop_path * layer / max(total - 1, 1) for layer in range(total))
@@ -121,7 +121,8 @@ class GRL(HubModel[GRLConfig]):
         mode = "reflect" if below < height and right < width else "constant"
         image = F.pad(x, (0, right, 0, below), mode).permute(0, 2, 3, 1).contiguous()
 
-        shallow = convolve(self.stem, image - self.mean)
+        cells = (image - self.mean).unflatten(2, (-1, config.fold)).unflatten(1, (-1, config.fold))
+        shallow = convolve(self.stem, cells.transpose(2, 3).flatten(3))
         x = self.norm_start(shallow)
         for stage, stage_conv in zip(self.stages, self.stage_convs, strict=True):
             x = x + convolve(stage_conv, stage(x))
@@ -131,11 +132,9 @@ class GRL(HubModel[GRLConfig]):
 
 
 def _head(config: GRLConfig) -> nn.Sequential:
-    if config.head == "plain":
-        return Steps(conv(config.dim, config.out_channels))
-    if config.head == "direct":
-        planes = config.out_channels * config.scale**2
-        return Steps(conv(config.dim, planes), DepthToSpace(config.scale))
+    if config.head in ("plain", "direct"):
+        factor = config.scale * config.fold
+        return Steps(conv(config.dim, config.out_channels * factor**2), DepthToSpace(factor))
     steps: list[nn.Module] = [conv(config.dim, _HEAD_DIM), nn.LeakyReLU(0.01)]
     for factor in (2, 2) if config.scale == 4 else (config.scale,):
         if config.head == "pixelshuffle":
