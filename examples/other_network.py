@@ -93,5 +93,5 @@ if __name__ == "__main__":
     scores = [(x["psnr"], f"{s['set']}/{x['name']}") for s in report["sets"] for x in s["scores"]]
     for psnr, name in sorted(scores)[:5]:
         print(f"{psnr:.2f} dB  {name}")
-    rr.export_onnx(trained, args.output / "network.onnx", (SIDE, SIDE), overwrite=True)
+    rr.export_onnx(trained, args.output / "network.onnx", overwrite=True)
     print(json.dumps(report["average"]))

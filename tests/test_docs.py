@@ -102,6 +102,7 @@ def test_examples_run(workspace, monkeypatch, capsys):
         "make_figures.py": ".",
         "other_network.py": "-o run --pairs my_pairs --photos photos --test my_pairs --steps 2 "
         "--clean large.jpg",
+        "onnx_runtime.py": "run/network.onnx large.jpg onnx.jpg",
     }
     assert examples.keys() == {path.name for path in (ROOT / "examples").glob("*.py")}
     Image.fromarray(photo(3000, 4000)).save("large.jpg")
@@ -109,6 +110,7 @@ def test_examples_run(workspace, monkeypatch, capsys):
         monkeypatch.setattr(sys, "argv", [name, *arguments.split()])
         runpy.run_path(f"examples/{name}", run_name="__main__")
     assert json.loads(capsys.readouterr().out.splitlines()[-1])["psnr"] > 10
-    assert Image.open("run/clean.jpg").size == (4000, 3000) and Path("run/network.onnx").exists()
+    ours, theirs = (np.asarray(Image.open(f), np.int16) for f in ("run/clean.jpg", "onnx.jpg"))
+    assert ours.shape == (3000, 4000, 3) and np.abs(ours - theirs).mean() < 0.5
     made, shipped = (np.asarray(Image.open(f), int) for f in ("window.jpg", "examples/window.jpg"))
     assert np.abs(made - shipped).mean() < 1

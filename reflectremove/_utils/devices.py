@@ -3,10 +3,12 @@
 import re
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Literal
 
 import torch
+
+from .holding import Shared
 
 Precision = Literal["auto", "float32", "bfloat16"]
 
@@ -43,20 +45,26 @@ def is_out_of_memory(error: RuntimeError) -> bool:
     return isinstance(error, torch.OutOfMemoryError) or words is not None
 
 
+@Shared
+@contextmanager
+def _exact_convolutions() -> Iterator[None]:
+    convolutions = torch.backends.cudnn.conv  # type: ignore[attr-defined]
+    before, convolutions.fp32_precision = convolutions.fp32_precision, "ieee"
+    try:
+        yield
+    finally:
+        convolutions.fp32_precision = before
+
+
 @contextmanager
 def computing_in(dtype: torch.dtype, device: torch.device) -> Iterator[None]:
     """Autocast to bfloat16, or hold float32 to all its bits: cuDNN would round it to TF32."""
-    convolutions = torch.backends.cudnn.conv  # type: ignore[attr-defined]
-    before = convolutions.fp32_precision
-    exact = device.type == "cuda" and dtype == torch.float32 and before != "ieee"
-    try:
-        if exact:
-            convolutions.fp32_precision = "ieee"
-        with torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16):
-            yield
-    finally:
-        if exact:
-            convolutions.fp32_precision = before
+    exact = device.type == "cuda" and dtype == torch.float32
+    with (
+        _exact_convolutions if exact else nullcontext(),
+        torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16),
+    ):
+        yield
 
 
 def pick_precision(device: torch.device, precision: str = "auto") -> torch.dtype:

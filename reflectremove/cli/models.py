@@ -20,20 +20,24 @@ def export(
     output: Annotated[Path, Option("--output", "-o", help="The .onnx file to write.")],
     model: ModelOption = None,
     weights: WeightsOption = None,
-    size: Annotated[str, Option(help="The input's HEIGHTxWIDTH, or one side.")] = "224x224",
+    size: Annotated[
+        str | None, Option(help="Write the bare network, for one HEIGHTxWIDTH or one side.")
+    ] = None,
     architecture: ArchitectureOption = None,
     overwrite: OverwriteOption = False,
 ) -> None:
-    """Write a network as ONNX, for one input size."""
-    if not (match := re.fullmatch(r"(\d+)(?:x(\d+))?", size)):
+    """Write what restore does as ONNX, for pictures of any size."""
+    match = re.fullmatch(r"(\d+)(?:x(\d+))?", size or "")
+    if size is not None and not match:
         raise ValueError(f"the size must look like 224x320, got {size!r}")
     from ..inference.export import export_onnx
     from ..zoo.building import chosen_model
 
-    height, width = int(match[1]), int(match[2] or match[1])
+    sides = (int(match[1]), int(match[2] or match[1])) if match else None
     network = chosen_model(model, architecture, weights, "cpu")
-    export_onnx(network, output, (height, width), overwrite=overwrite)
-    print(f"Wrote {output}, for inputs {height} high and {width} wide")
+    export_onnx(network, output, sides, overwrite=overwrite)
+    inputs = "inputs {} high and {} wide".format(*sides) if sides else "pictures of any size"
+    print(f"Wrote {output}, for {inputs}")
 
 
 def publish(

@@ -12,7 +12,16 @@ from torch.utils.data import Dataset
 from .operations import log_uniform, quantise
 from .pairs import DecodedPairs, Pair, Sample, pick, to_tensor
 from .settings import SampleSettings
-from .synthesis import framed, glass_blend, match_exposure, paper_blend, pasted_blend, regrade, tint
+from .synthesis import (
+    framed,
+    glass_blend,
+    match_exposure,
+    metered,
+    paper_blend,
+    pasted_blend,
+    regrade,
+    tint,
+)
 
 _PAIR_SCENE_SHARE, _FRAMED_SHARE, _PASTED_SHARE = 0.25, 0.12, 0.1
 
@@ -66,6 +75,8 @@ class ReflectionSamples(Dataset[Sample]):
             source = self._crop(rng, pick(rng, self.photos))[0]
             blend = paper_blend if self.settings.synthesis == "paper" else glass_blend
             blended, reflection = blend(rng, scene, source)
+        if self.settings.metered_share and rng.random() < self.settings.metered_share:
+            blended = metered(rng, blended, scene)
         if self._varies(rng, _FRAMED_SHARE):
             blended, scene = framed(rng, self._scene(rng), [blended, scene])
             reflection = reflection * (blended != scene)

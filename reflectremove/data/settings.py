@@ -25,6 +25,7 @@ class SampleSettings:
     synthesis: Literal["glass", "paper"] = "glass"
     synthetic_share: Share = 0.6
     clean_share: Share = 0.05
+    metered_share: Share = 0.0  # of synthetic blends: darken them, as a camera's metering does
     vary_pairs: bool = True  # fade real pairs towards their truth, and shift their tone
     match_exposure: bool = False  # darken truths that are brighter than their blends
     noise: Literal["white", "any"] = "white"

@@ -116,6 +116,11 @@ def glass_blend(rng: Generator, scene: Tensor, source: Tensor) -> tuple[Tensor, 
     return (through + light).clamp(0, 1) ** (1 / _GAMMA), reflection
 
 
+def metered(rng: Generator, blended: Tensor, scene: Tensor) -> Tensor:
+    """A camera answers added light by exposing less, by anything up to the whole of it."""
+    return blended * (scene.mean() / (blended.mean() + 1e-6)).clamp(max=1) ** rng.random()
+
+
 def match_exposure(blended: Tensor, truth: Tensor) -> Tensor:
     """Darken a truth that was exposed more brightly than its blend: glass only adds light."""
     before, after = (F.avg_pool2d(x, 8).flatten(1) + 0.05 for x in (blended, truth))

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
+import torch
 from torch import nn
 
 from .._utils.devices import Precision
@@ -17,7 +18,7 @@ from .job import Target, run_job
 from .masks import find_mask, read_mask
 from .pipeline import Options
 from .runner import running
-from .separation import score_of
+from .separation import estimate
 
 Models = nn.Module | Sequence[nn.Module]
 
@@ -107,7 +108,8 @@ def reflection_score(model: nn.Module, image: Source, *, precision: Precision = 
     if usage_of(model).gate is None:
         raise ValueError("this model has no gate, so it gives no score; the shipped GFRRNs do")
     with running(model, precision) as run:
-        scores = [score_of(run, shown(picture).colour) for picture in unpack(image).pictures]
+        found = [estimate(run, shown(x).colour, True, True).score for x in unpack(image).pictures]
+    scores = torch.cat(cast(list[torch.Tensor], found)).tolist()
     return scores if getattr(image, "ndim", 0) == 4 else scores[0]
 
 

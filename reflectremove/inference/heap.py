@@ -7,6 +7,10 @@ pages in again, which is slow on a virtual machine.
 import ctypes
 import os
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from .._utils.holding import Shared
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _MMAP_MAX = -1, -3, -4
 _KEEPING = {_TRIM_THRESHOLD: 2**31 - 1, _MMAP_MAX: 0}
@@ -14,9 +18,19 @@ _KEEPING = {_TRIM_THRESHOLD: 2**31 - 1, _MMAP_MAX: 0}
 _USUAL = {_TRIM_THRESHOLD: 2**26, _MMAP_THRESHOLD: 2**25, _MMAP_MAX: 2**16}
 
 
-def keep_freed_memory(keep: bool) -> None:
+@Shared
+@contextmanager
+def keeping_freed_memory() -> Iterator[None]:
+    _tune(_KEEPING)
+    try:
+        yield
+    finally:
+        _tune(_USUAL)
+
+
+def _tune(settings: dict[int, int]) -> None:
     """Leaves alone a process whose owner has tuned the allocator."""
     tuned = any(name.startswith(("MALLOC_", "GLIBC_TUNABLES")) for name in os.environ)
     if platform.system() == "Linux" and not tuned and hasattr(libc := ctypes.CDLL(None), "mallopt"):
-        for setting, value in (_KEEPING if keep else _USUAL).items():
+        for setting, value in settings.items():
             libc.mallopt(setting, value)

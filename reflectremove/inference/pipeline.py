@@ -81,7 +81,8 @@ def _apply(run: Runner, views: list[Picture], options: Options) -> tuple[Picture
     )
     strength = options.strength if mask is None else 1  # with a mask, the blend applies it
     if usage.working_size:
-        correction, score = estimate(run, pixels, options.force or mask is not None, options.fast)
+        correction, found = estimate(run, pixels, options.force or mask is not None, options.fast)
+        score = None if found is None else found.item()
         if correction is None:
             return picture, score
         result = replace(picture, colour=apply_correction(pixels, *correction.scaled(strength)))

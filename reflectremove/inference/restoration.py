@@ -1,6 +1,6 @@
 """Running a network in tiles on a picture of any size, with its task's preparation."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -37,13 +37,7 @@ def restore_in_tiles(
 
     def restore_tile(rows: slice, columns: slice) -> Tensor:
         tiles = [to_unit(view.colour[rows, columns]).permute(2, 0, 1)[None] for view in views]
-        if usage.task == "demosaic":
-            tiles = [interpolate_mosaic(tiles[0] if tiles[0].shape[1] == 1 else mosaic(tiles[0]))]
-        out = _run_on_channels(run, usage, tiles)
-        if strength != 1:
-            before = F.interpolate(tiles[0], scale_factor=scale, mode="bicubic")
-            out = torch.lerp(before, out, strength)
-        return out[0].permute(1, 2, 0)
+        return restore_views(run, tiles, strength)[0].permute(1, 2, 0)
 
     out = np.empty((height * scale, width * scale, channels), picture.colour.dtype)
     tile, unit = tile or usage.tile, usage.multiple
@@ -69,7 +63,18 @@ def restore_in_tiles(
     )
 
 
-def _run_on_channels(run: Runner, usage: Usage, views: list[Tensor]) -> Tensor:
+def restore_views(run: Runner, views: Sequence[Tensor], strength: float = 1.0) -> Tensor:
+    """One `(1, C, H, W)` image, or a dual-pixel pair, restored whole. Export traces this."""
+    if run.usage.task == "demosaic":
+        views = [interpolate_mosaic(views[0] if views[0].shape[1] == 1 else mosaic(views[0]))]
+    out = _run_on_channels(run, run.usage, views)
+    if strength == 1:
+        return out
+    before = F.interpolate(views[0], scale_factor=run.usage.scale, mode="bicubic")
+    return torch.lerp(before, out, strength)
+
+
+def _run_on_channels(run: Runner, usage: Usage, views: Sequence[Tensor]) -> Tensor:
     """A grey network takes colour one channel at a time; a colour network takes grey thrice."""
     if usage.in_channels == 1:
         return torch.cat([run(channel) for channel in views[0].split(1, 1)], 1)

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from .._utils.devices import computing_in, pick_precision
 from ..errors import PictureError
 from ..models.wrapped import first_output, usage_of
-from .heap import keep_freed_memory
+from .heap import keeping_freed_memory
 
 _LOCK = threading.Lock()
 _LENT: Counter[nn.Module] = Counter()  # modules in train mode, by how many calls hold them in eval
@@ -79,9 +79,10 @@ class Runner:
 @contextmanager
 def running(model: nn.Module, precision: str) -> Iterator[Runner]:
     run = Runner(model, precision)
-    with evaluating(model), torch.inference_mode(), torch.autocast("cpu", enabled=False):
-        keep_freed_memory(True)
-        try:
-            yield run
-        finally:
-            keep_freed_memory(False)
+    with (
+        evaluating(model),
+        keeping_freed_memory,
+        torch.inference_mode(),
+        torch.autocast("cpu", enabled=False),
+    ):
+        yield run

@@ -16,6 +16,7 @@ from .transfer import fit_correction
 _SIDE_UNIT = 32
 _WIDEST_ASPECT = 4
 SECOND_LOOK_ZOOM = 1.3
+_OVERVIEW_ZOOM = 2 * SECOND_LOOK_ZOOM
 _DECISIVE = 0.02  # a closer look that removes this much more light takes over entirely
 
 
@@ -38,38 +39,49 @@ class Correction(NamedTuple):
         return Correction(1 + share * (self.gain - 1), share * self.offset)
 
 
+class Estimate(NamedTuple):
+    correction: Correction | None  # None if the picture needs none
+    score: Tensor | None  # `(1,)`, if the network has a gate
+
+
+def overview_size(usage: Usage, height: int, width: int) -> tuple[int, int]:
+    """The copy that both looks are made from, so that a large picture is read only once."""
+    rows, columns = working_size(usage, height, width, zoom=_OVERVIEW_ZOOM)
+    return torch.sym_min(height, rows), torch.sym_min(width, columns)
+
+
 def _look(run: Runner, small: Tensor) -> tuple[Tensor, Tensor | None]:
-    """The clean copy, and the log-odds that there was a reflection."""
+    """The clean copy, and the chance that there was a reflection."""
     clean, logit = run.scored(small.expand(-1, 3, -1, -1))
-    if (small == small[:, :1]).all():  # grey stays grey, also when it is stored as RGB
-        clean = clean.mean(1, keepdim=True).expand_as(small)
-    return clean, logit
+    grey = (small - small[:, :1]).abs().max() == 0  # it stays grey, also when stored as RGB
+    clean = torch.where(grey, clean.mean(1, keepdim=True), clean[:, : small.shape[1]])
+    return clean, None if logit is None else logit.sigmoid()
 
 
-def score_of(run: Runner, pixels: np.ndarray) -> float | None:
-    logit = _look(run, shrink(pixels, *working_size(run.usage, *pixels.shape[:2])))[1]
-    return None if logit is None else logit.sigmoid().item()
+def estimate(run: Runner, pixels: np.ndarray, force: bool, fast: bool) -> Estimate:
+    """For `(H, W, 1 or 3)` pixels."""
+    overview = shrink(pixels, *overview_size(run.usage, *pixels.shape[:2]))
+    return estimate_from(run, overview, pixels.shape[:2], force, fast)
 
 
-def estimate(
-    run: Runner, pixels: np.ndarray, force: bool, fast: bool
-) -> tuple[Correction | None, float | None]:
-    """The correction for `(H, W, 1 or 3)` pixels, or None if they need none; and their score."""
+def estimate_from(
+    run: Runner, overview: Tensor, shape: tuple[int, ...], force: bool, fast: bool
+) -> Estimate:
+    """For the overview of a picture of `shape`. Export traces this."""
     usage, rule = run.usage, None if force else run.usage.gate
-    small = shrink(pixels, *working_size(usage, *pixels.shape[:2]))
-    clean, logit = _look(run, small)
-    score = None if logit is None else logit.sigmoid().item()
-    if rule and score is not None and score < rule.threshold:
-        return None, score
+    small = resize(overview, *working_size(usage, *shape))
+    clean, score = _look(run, small)
+    if rule and score is not None and not torch.compiler.is_exporting() and score < rule.threshold:
+        return Estimate(None, score)
     maps = fit_correction(small, clean)
     if usage.second_look and not fast:  # the network errs differently, so the errors partly cancel
-        size = working_size(usage, *pixels.shape[:2], zoom=SECOND_LOOK_ZOOM)
-        mirrored = shrink(pixels, *size).flip(-1)
+        size = working_size(usage, *shape, zoom=SECOND_LOOK_ZOOM)
+        mirrored = resize(overview, *size).flip(-1)
         pairs = zip(maps, fit_correction(mirrored, _look(run, mirrored)[0]), strict=True)
         gain, offset = ((resize(first, *size) + second.flip(-1)) / 2 for first, second in pairs)
         maps = gain, offset
-    share = rule.share(logit.sigmoid(), clean - small) if rule and logit is not None else 1.0
-    return Correction(*maps).scaled(share), score
+    share = rule.share(score, clean - small) if rule and score is not None else 1.0
+    return Estimate(Correction(*maps).scaled(share), score)
 
 
 def closer_look(run: Runner, pixels: np.ndarray, cleaned: np.ndarray, fast: bool) -> Correction:

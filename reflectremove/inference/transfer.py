@@ -35,11 +35,15 @@ def fit_correction(before: Tensor, after: Tensor) -> tuple[Tensor, Tensor]:
     return gain, after - gain * before
 
 
+def no_larger(maps: Tensor, height: int, width: int) -> Tensor:
+    """Maps for a picture of this size, which then need only plain bilinear enlarging."""
+    return resize(maps, torch.sym_min(height, maps.shape[2]), torch.sym_min(width, maps.shape[3]))
+
+
 def apply_correction(pixels: np.ndarray, gain: Tensor, offset: Tensor) -> np.ndarray:
     """Enlarge `(1, C, h, w)` maps and apply them to `(H, W, C)` pixels, a strip at a time."""
     height, width, channels = pixels.shape
-    maps = torch.cat([gain, offset * white(pixels.dtype)])
-    maps = resize(maps, min(height, maps.shape[2]), min(width, maps.shape[3]))
+    maps = no_larger(torch.cat([gain, offset * white(pixels.dtype)]), height, width)
     maps = maps.contiguous(memory_format=torch.channels_last)
     map_height = maps.shape[2]
     out = np.empty(pixels.shape, pixels.dtype)

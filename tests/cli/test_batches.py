@@ -2,15 +2,18 @@
 
 import json
 import os
+import threading
 
 import numpy as np
 import pytest
 import tifffile
+import torch
 from PIL import Image
 from small_models import photo, small_gfrrn, small_grl
 from test_restore_command import save, tree
 
 import reflectremove as rr
+from reflectremove.cli import batch
 from reflectremove.inference import job
 
 
@@ -137,3 +140,41 @@ def test_two_models_run_in_order(restore, saved_grl, tmp_path):
     restore(save(tmp_path / "a.png"), "-m", saved_grl, "-o", "b.png")
     expected = rr.restore(small_grl(), rr.restore(small_gfrrn(), photo()))
     np.testing.assert_array_equal(Image.open(tmp_path / "b.png"), expected)
+
+
+@pytest.fixture
+def album(tmp_path):
+    """Enough photos, and threads, for two jobs at once."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(2)
+    yield [save(tmp_path / "in" / f"{seed}.png", seed) for seed in range(8)]
+    assert torch.get_num_threads() == 2
+    torch.set_num_threads(threads)
+
+
+def test_two_jobs_run_at_once_and_keep_their_own_results(restore, album, tmp_path, monkeypatch):
+    meeting = threading.Barrier(2, timeout=60)
+
+    def meet(*arguments, **options):
+        meeting.wait()
+        return job.run_job(*arguments, **options)
+
+    monkeypatch.setattr(batch, "run_job", meet)
+    album.pop().write_bytes(b"")
+    assert restore("in", "-o", "out").stdout == "7 cleaned, 0 unchanged, 0 kept, 1 failed\n"
+    for file in album:
+        expected = np.asarray(rr.restore(small_gfrrn(), file), int)
+        assert np.abs(Image.open(tmp_path / "out" / file.name) - expected).max() <= 1
+
+
+def test_an_interrupt_stops_both_jobs(restore, album, tmp_path, monkeypatch):
+    def interrupted(networks, source, targets, options, **_):
+        if source == album[0].relative_to(tmp_path):
+            raise KeyboardInterrupt
+        for _ in range(6000):  # a minute of tiles
+            options.progress(0.5)
+            threading.Event().wait(0.01)
+        (tmp_path / "finished").touch()
+
+    monkeypatch.setattr(batch, "run_job", interrupted)
+    assert restore("in", "-o", "out").returncode == 130 and not (tmp_path / "finished").exists()

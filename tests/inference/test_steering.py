@@ -4,6 +4,7 @@ import io
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from torch import nn
 
 import reflectremove as rr
 from reflectremove._utils import devices
+from reflectremove.inference.runner import Runner
 
 
 class Darken(nn.Module):
@@ -145,6 +147,14 @@ def test_apples_out_of_memory_leads_to_smaller_tiles():
     np.testing.assert_array_equal(rr.restore(model, pixels), pixels // 2)
 
 
+def test_verbose_names_an_apple_gpu():
+    model = small_grl()
+    model.parameters = lambda: iter(
+        [SimpleNamespace(device=torch.device("mps"), dtype=torch.float)]
+    )
+    assert str(Runner(model, "auto")).startswith("mps, float32")
+
+
 def test_auto_passes_over_a_card_with_no_kernels(monkeypatch):
     def no_kernels(*_, **__):
         raise RuntimeError("CUDA error: no kernel image is available")
@@ -158,6 +168,9 @@ def test_auto_passes_over_a_card_with_no_kernels(monkeypatch):
 @pytest.mark.filterwarnings("ignore:.*CUDA is not available")
 def test_float32_on_cuda_is_not_tf32():
     before = torch.backends.cudnn.conv.fp32_precision
-    with devices.computing_in(torch.float32, torch.device("cuda")):
+    first, second = (devices.computing_in(torch.float32, torch.device("cuda")) for _ in range(2))
+    first.__enter__()
+    with second:  # as two threads overlap
+        first.__exit__(None, None, None)
         assert torch.backends.cudnn.conv.fp32_precision == "ieee" != before
     assert torch.backends.cudnn.conv.fp32_precision == before

@@ -205,6 +205,7 @@ def test_the_command_trains_and_scores_any_module(command, pairs, tmp_path):
         ("denoise", {"task": "denoise"}, None),
         ("jpeg", {"task": "jpeg", "channels": 1}, None),
         ("sr", {"task": "sr", "scale": 3}, None),
+        ("real_sr", {"task": "real_sr", "scale": 4}, None),
         ("demosaic", {"task": "demosaic"}, None),
         ("motion_deblur", {"task": "paired"}, ("input", "target")),
         ("defocus_dual", {"task": "paired"}, ("left", "right", "target")),
@@ -228,9 +229,41 @@ def test_presets_give_valid_repeatable_samples(preset, pairs):
     samples = load_data(recipe, [pairs] * (recipe.task == "reflection"), [pairs]).samples
     for index in range(60):
         torch.testing.assert_close(samples[index], samples[index], atol=0, rtol=0)
-        assert all(
-            x.shape == (3, 32, 32) and 0 <= x.min() <= x.max() <= 1 + 1e-6 for x in samples[index]
-        )
+        given, *truths = samples[index]
+        assert given.shape == (3, 32, 32)
+        assert {x.shape for x in truths} == {(3, 32 * recipe.scale, 32 * recipe.scale)}
+        assert all(0 <= x.min() <= x.max() <= 1 + 1e-6 for x in (given, *truths))
+
+
+def test_an_adversarial_run_resumes_exactly(pairs, tmp_path):
+    recipe = rr.Recipe.load(
+        "grl_adversarial", steps=4, save_every=2, batch_size=2, crop=8, precision="float32"
+    )
+
+    def run(folder, stop_at=None):
+        model, calls = small_grl(task="real_sr", head="direct"), itertools.count(1)
+
+        def interrupt(module, _):
+            if module.training and next(calls) == stop_at:
+                raise KeyboardInterrupt
+
+        model.register_forward_pre_hook(interrupt)
+        rr.train(model, tmp_path / folder, recipe, photos=pairs / "blended")
+        state = torch.load(tmp_path / folder / "state.pt")
+        return {name: state[name] for name in ("model", "average", "discriminator")}
+
+    with pytest.raises(KeyboardInterrupt):
+        run("broken", stop_at=4)
+    halfway, whole = torch.load(tmp_path / "broken" / "state.pt"), run("whole")
+    assert not torch.equal(*(x["discriminator"]["stem.0.weight"] for x in (halfway, whole)))
+    torch.testing.assert_close(run("broken"), whole, atol=0, rtol=0)
+
+
+def test_clipping_asks_for_no_kernel_that_apples_gpus_lack(pairs, tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.nn.utils.clip_grad, "_device_has_foreach_support", lambda *_: False)
+    monkeypatch.setattr(torch.nn.utils.clip_grad, "_has_foreach_support", lambda *_: False)
+    trained = rr.train(conv(), tmp_path, replace(RECIPE, steps=2), pairs=pairs)
+    assert not torch.equal(trained.weight, conv().weight)
 
 
 @pytest.mark.parametrize("size", ["tiny", "base"])

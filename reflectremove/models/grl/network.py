@@ -15,6 +15,7 @@ from ...layers._maps import (
     init_linears,
     mlp,
 )
+from ...layers._windows import fit
 from ...layers.stripe_attention import MixedAttention
 from ..usage import Usage, check_images
 from .config import GRLConfig
@@ -117,9 +118,7 @@ class GRL(HubModel[GRLConfig]):
         config = self.config
         check_images(x, config.in_channels)
         height, width = x.shape[-2:]
-        below, right = -height % config.padding_unit, -width % config.padding_unit
-        mode = "reflect" if below < height and right < width else "constant"
-        image = F.pad(x, (0, right, 0, below), mode).permute(0, 2, 3, 1).contiguous()
+        image = _padded(x, config.padding_unit)
 
         cells = (image - self.mean).unflatten(2, (-1, config.fold)).unflatten(1, (-1, config.fold))
         shallow = convolve(self.stem, cells.transpose(2, 3).flatten(3))
@@ -127,8 +126,23 @@ class GRL(HubModel[GRLConfig]):
         for stage, stage_conv in zip(self.stages, self.stage_convs, strict=True):
             x = x + convolve(stage_conv, stage(x))
         out = self.head(shallow + convolve(self.body_conv, self.norm_end(x)))
-        out = out + (image if out.shape == image.shape else self.mean)
-        return out[:, : height * config.scale, : width * config.scale].permute(0, 3, 1, 2)
+        residual = config.scale == 1 and config.in_channels == config.out_channels
+        out = out + (image if residual else self.mean)
+        return fit(out, height * config.scale, width * config.scale).permute(0, 3, 1, 2)
+
+
+def _padded(x: Tensor, unit: int) -> Tensor:
+    """Channels last, mirrored up to a multiple of `unit`; with zeros if too small to mirror.
+
+    It gathers, and never branches on the size, so that export can leave the size open.
+    """
+    y, z = (
+        n - 1 - (n - 1 - torch.arange((n + unit - 1) // unit * unit, device=x.device)).abs()
+        for n in x.shape[2:]
+    )
+    image = x.permute(0, 2, 3, 1).index_select(1, y.clamp(min=0)).index_select(2, z.clamp(min=0))
+    rows, columns = (torch.arange(i.shape[0], device=x.device) == i for i in (y, z))
+    return image * ((rows[:, None] & columns) | ((y[-1] >= 0) & (z[-1] >= 0)))[..., None]
 
 
 def _head(config: GRLConfig) -> nn.Sequential:
