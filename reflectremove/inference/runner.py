@@ -9,9 +9,9 @@ import torch
 from torch import Tensor, nn
 
 from .._utils.devices import computing_in, pick_precision
+from .._utils.heap import keeping_freed_memory
 from ..errors import PictureError
 from ..models.wrapped import first_output, usage_of
-from .heap import keeping_freed_memory
 
 _LOCK = threading.Lock()
 _LENT: Counter[nn.Module] = Counter()  # modules in train mode, by how many calls hold them in eval

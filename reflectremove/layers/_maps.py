@@ -6,6 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+_HAS_ONEDNN = torch.backends.mkldnn.is_available()
+
 
 def channels_first(x: Tensor) -> Tensor:
     """View `(..., H, W, C)` as `(N, C, H, W)`, without a copy."""
@@ -41,11 +43,12 @@ class Linear(nn.Linear):
 
     def forward(self, x: Tensor) -> Tensor:
         plain_cpu = x.is_cpu and x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-        if not plain_cpu or torch.compiler.is_compiling() or x.numel() < 2**15:
+        if not (_HAS_ONEDNN and plain_cpu) or torch.compiler.is_compiling() or x.numel() < 2**15:
             return super().forward(x)
         # A 1x1 convolution runs on oneDNN, which is two to three times faster than MKL on AMD.
+        # The dilation changes no result, but without it torch goes back to MKL on one thread.
         rows = channels_first(x.reshape(1, -1, 1, x.shape[-1]))
-        out = F.conv2d(rows, self.weight[:, :, None, None], self.bias)
+        out = F.conv2d(rows, self.weight[:, :, None, None], self.bias, dilation=2)
         return out.permute(0, 2, 3, 1).reshape(*x.shape[:-1], -1)
 
 

@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ..._utils.heap import reusing_memory
 from ...hub.model import HubModel
 from ...layers._maps import DepthToSpace, Linear, Steps, conv, convolve, resize_maps
 from ...layers.aflb import GaussianAFLB
@@ -165,10 +166,9 @@ class GFRRN(HubModel[GFRRNConfig]):
         height, width = x.shape[-2:]
         x = F.pad(x, (0, -width % 32, 0, -height % 32), mode="replicate")
         image = x.permute(0, 2, 3, 1).contiguous()
-        decoded = self._decode(self._encode(image), image)
-        t, r, n = self.head(
-            decoded[-1], x
-        )  # heads take the photo, and give layers, as (B, 3, H, W)
+        with reusing_memory(x):
+            decoded = self._decode(self._encode(image), image)
+            t, r, n = self.head(decoded[-1], x)  # heads take and give (B, 3, H, W)
         logits = None
         if self.gate is not None and (scored or not self.training):
             logits = self.gate(self.gate.summarise(decoded))

@@ -4,6 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ..._utils.heap import reusing_memory
 from ...hub.model import HubModel
 from ...layers._maps import (
     DepthToSpace,
@@ -123,8 +124,9 @@ class GRL(HubModel[GRLConfig]):
         cells = (image - self.mean).unflatten(2, (-1, config.fold)).unflatten(1, (-1, config.fold))
         shallow = convolve(self.stem, cells.transpose(2, 3).flatten(3))
         x = self.norm_start(shallow)
-        for stage, stage_conv in zip(self.stages, self.stage_convs, strict=True):
-            x = x + convolve(stage_conv, stage(x))
+        with reusing_memory(x):
+            for stage, stage_conv in zip(self.stages, self.stage_convs, strict=True):
+                x = x + convolve(stage_conv, stage(x))
         out = self.head(shallow + convolve(self.body_conv, self.norm_end(x)))
         residual = config.scale == 1 and config.in_channels == config.out_channels
         out = out + (image if residual else self.mean)

@@ -8,9 +8,11 @@ import ctypes
 import os
 import platform
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
-from .._utils.holding import Shared
+import torch
+
+from .holding import Shared
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _MMAP_MAX = -1, -3, -4
 _KEEPING = {_TRIM_THRESHOLD: 2**31 - 1, _MMAP_MAX: 0}
@@ -26,6 +28,13 @@ def keeping_freed_memory() -> Iterator[None]:
         yield
     finally:
         _tune(_USUAL)
+
+
+def reusing_memory(x: torch.Tensor) -> AbstractContextManager[None]:
+    """For a network's forward pass on `x`. With gradients, little is freed before its end."""
+    if torch.compiler.is_compiling() or torch.is_grad_enabled() or not x.is_cpu:
+        return nullcontext()
+    return keeping_freed_memory
 
 
 def _tune(settings: dict[int, int]) -> None:
