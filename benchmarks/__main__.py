@@ -4,13 +4,15 @@ import argparse
 
 import torch
 
-from . import interfaces, layers, peers, photos
+from . import exported, interfaces, layers, peers, photos
 
 GROUPS = {
     "photos": photos.run,
     "grl": peers.run_grl,
     "large": peers.run_large,
     "interfaces": interfaces.run,
+    "denoiser": interfaces.run_denoiser,
+    "onnx": exported.run,
     "layers": layers.run,
 }
 

@@ -3,10 +3,8 @@
 Every variant trains from the backbone on the same samples, on the data page's layout.
 """
 
-import dataclasses
 import sys
 import tempfile
-import time
 from pathlib import Path
 from typing import Any
 
@@ -33,20 +31,23 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "The `source` label": {"loss": {"label": "source"}},
     "All four, another seed": {"seed": 1},
 }
+_SHORT_RUN: dict[str, Any] = {
+    "batch_size": 8,
+    "learning_rate": 8e-4,
+    "warmup_steps": 20,
+    "metered_share": 0,
+    "gate_samples": 0,
+}
 _BLENDS = 136
 
 
-def _train(recipe: rr.Recipe, data: Path) -> tuple[torch.nn.Module, np.ndarray]:
-    """The trained network, and the seconds that each step took."""
+def _train(recipe: rr.Recipe, data: Path) -> torch.nn.Module:
     torch.manual_seed(recipe.seed)
-    model, starts = build_model(recipe.model, recipe.model_options), []
-    model.register_forward_pre_hook(
-        lambda module, _: starts.append(time.perf_counter()) if module.training else None
-    )
+    model = build_model(recipe.model, recipe.model_options)
     pairs = sorted(data.glob("reflection/train/*/"))
+    photos = [data / "photos", data / "restoration/train"]
     with tempfile.TemporaryDirectory() as folder:
-        trained = rr.train(model, folder, recipe, pairs=pairs, photos=data / "photos")
-    return trained, np.diff(starts)
+        return rr.train(model, folder, recipe, pairs=pairs, photos=photos)
 
 
 def _blend_psnr(model: torch.nn.Module, data: Path) -> float:
@@ -58,17 +59,16 @@ def _blend_psnr(model: torch.nn.Module, data: Path) -> float:
 
 
 def main(data: Path, samples: int) -> None:
-    header("Ablations", "Variant", "Steps", "Seconds", "Dev PSNR", "Dev SSIM", "Synthetic PSNR")
+    header(
+        "Ablations", "Variant", "Tuned in the backbone", "Dev PSNR", "Dev SSIM", "Synthetic PSNR"
+    )
     sets = [data / "reflection/test" / name for name in SET_WEIGHTS]
     for name, changes in VARIANTS.items():
-        recipe = rr.Recipe.load(
-            "gfrrn_tiny", warmup_steps=20, holdout_share=0, gate_samples=0, **changes
-        )
-        recipe = dataclasses.replace(recipe, steps=samples // recipe.batch_size)
-        model, times = _train(recipe, data)
+        steps = samples // _SHORT_RUN["batch_size"]
+        model = _train(rr.Recipe.load("gfrrn_tiny", steps=steps, **_SHORT_RUN, **changes), data)
         dev = rr.evaluate(model, sets, weights=list(SET_WEIGHTS.values()))["average"]
         scores = f"{dev['psnr']:.2f}", f"{dev['ssim']:.3f}", f"{_blend_psnr(model, data):.2f}"
-        row(name, recipe.steps, round(times.sum()), *scores)
+        row(name, sum(p.numel() for p in model.backbone.parameters() if p.requires_grad), *scores)
 
 
 if __name__ == "__main__":

@@ -73,6 +73,7 @@ def export_onnx(
         raise ValueError(f"the size must be at least 1x1, got {size}")
     network = copy.deepcopy(model).to("cpu", torch.float32).eval()
     usage, sides = usage_of(network), None
+    names: tuple[str, ...]
     with torch.no_grad():
         if size:
             graph: nn.Module = _BareNetwork(network)

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..models.usage import Usage
-from ..pictures.resizing import resize, shrink
+from ..pictures.resizing import resize, shrink, smaller
 from .runner import Runner
 from .transfer import fit_correction
 
@@ -46,8 +46,7 @@ class Estimate(NamedTuple):
 
 def overview_size(usage: Usage, height: int, width: int) -> tuple[int, int]:
     """The copy that both looks are made from, so that a large picture is read only once."""
-    rows, columns = working_size(usage, height, width, zoom=_OVERVIEW_ZOOM)
-    return torch.sym_min(height, rows), torch.sym_min(width, columns)
+    return smaller((height, width), working_size(usage, height, width, zoom=_OVERVIEW_ZOOM))
 
 
 def _look(run: Runner, small: Tensor) -> tuple[Tensor, Tensor | None]:

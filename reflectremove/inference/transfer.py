@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..pictures.picture import store, strips, white
-from ..pictures.resizing import resize
+from ..pictures.resizing import resize, smaller
 
 _GAIN_WINDOW = 5
 _FLAT_VARIANCE = 1e-3  # in flatter patches the gain stays near 1, so that fine texture survives
@@ -37,7 +37,7 @@ def fit_correction(before: Tensor, after: Tensor) -> tuple[Tensor, Tensor]:
 
 def no_larger(maps: Tensor, height: int, width: int) -> Tensor:
     """Maps for a picture of this size, which then need only plain bilinear enlarging."""
-    return resize(maps, torch.sym_min(height, maps.shape[2]), torch.sym_min(width, maps.shape[3]))
+    return resize(maps, *smaller((height, width), maps.shape[2:]))
 
 
 def apply_correction(pixels: np.ndarray, gain: Tensor, offset: Tensor) -> np.ndarray:

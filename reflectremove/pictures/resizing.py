@@ -1,5 +1,8 @@
 """Resizing pictures."""
 
+from collections.abc import Sequence
+from typing import Any, cast
+
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -11,6 +14,12 @@ from .picture import convert, strips, to_unit
 
 def resize(x: Tensor, height: int, width: int) -> Tensor:
     return F.interpolate(x, (height, width), mode="bilinear", antialias=True)
+
+
+def smaller(size: Sequence[Any], limit: Sequence[Any]) -> tuple[int, int]:
+    """The lesser height and width. Unlike `min`, it lets export leave a size open."""
+    height, width = map(torch.sym_min, size, limit)
+    return cast(int, height), cast(int, width)
 
 
 def shrink(pixels: np.ndarray, height: int, width: int) -> Tensor:

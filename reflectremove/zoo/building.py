@@ -73,11 +73,11 @@ def chosen_model(
 
 
 def deepened(model: GRL, depths: Sequence[int]) -> GRL:
-    """The same function with more blocks in each stage: the new ones start as the identity."""
+    """The same function with more blocks or stages: the new ones start as the identity."""
     deeper = GRL(with_options(model.config, {"depths": depths}))
     fresh = {
         name: torch.zeros_like(tensor)
-        if re.search(r"\.(norm\d|conv\.convs\.2)\.", name)
+        if re.search(r"\.(norm\d|conv\.convs\.2)\.|^stage_convs", name)
         else tensor
         for name, tensor in deeper.state_dict().items()
     }

@@ -87,7 +87,7 @@ def grl(
         task: `"denoise"`, `"sr"`, `"real_sr"`, `"jpeg"`, `"demosaic"`, `"motion_deblur"`,
             `"defocus"` or `"defocus_dual"`.
         pretrained: load the official weights that `channels`, `scale`, `sigma`, `quality` and
-            `dataset` select. The tiny colour denoiser with no `sigma` is the shipped one.
+            `dataset` select. Tiny `denoise` with none of these, and tiny `real_sr`, are shipped.
         options: fields of `GRLConfig`, such as `window` and `stripe`.
     """
     config = task_config(size, task, channels, scale)
@@ -100,8 +100,9 @@ def grl(
     wanted = given | {"channels": channels, "scale": config.scale}
     of_task = {name: entry for name, entry in table.OFFICIAL.items() if entry.task == task}
     names = [n for n, e in of_task.items() if (e.size, defaults | e.choice) == (size, wanted)]
-    if (size, task, wanted) == ("tiny", "denoise", defaults):
-        names = ["grl_tiny_denoise"]
+    shipped = {"denoise": ("grl_tiny_denoise", 1), "real_sr": ("grl_tiny_upscale", 4)}
+    if size == "tiny" and task in shipped and wanted == defaults | {"scale": shipped[task][1]}:
+        names = [shipped[task][0]]
     if not names:
         choices = "; ".join(entry.summary for entry in of_task.values())
         raise WeightsError(f"no GRL {size} weights for {task} match {wanted}. There are: {choices}")

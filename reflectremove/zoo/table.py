@@ -65,7 +65,8 @@ OFFICIAL = _official()
 ZOO: dict[str, OurWeights | OfficialGRL] = {
     "gfrrn_tiny": OurWeights("GFRRN tiny, removes reflections (the default)"),
     "gfrrn_base": OurWeights("GFRRN base, removes reflections; slower"),
-    "grl_tiny_denoise": OurWeights("GRL tiny, denoise, any sigma from 5 to 50"),
+    "grl_tiny_denoise": OurWeights("GRL tiny, removes camera or white noise of any level"),
+    "grl_tiny_upscale": OurWeights("GRL tiny, enlarges small pictures 4 times, clean or not"),
     **OFFICIAL,
 }
 

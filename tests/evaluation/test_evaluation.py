@@ -129,16 +129,33 @@ def test_the_shipped_gfrrn_on_the_test_sets(shipped, data):
         assert row["psnr"] > row["input_psnr"] + (row["set"] == "objects50")
 
 
-def test_the_shipped_denoiser_on_cbsd68_tiled_and_whole(denoiser, data):
-    assert denoiser.config.tile < 321  # so that every picture is tiled both ways
-    photos = data / "restoration/test/CBSD68"
-    tiled, whole = (
-        rr.evaluate(model, photos, sigma=25)["average"]
-        for model in (denoiser, rr.grl(pretrained=True, tile=512))
+def test_the_shipped_denoiser_on_the_test_sets(denoiser, data):
+    white = rr.evaluate(denoiser, data / "restoration/test/CBSD68", sigma=25)["average"]
+    camera = rr.evaluate(denoiser, data / "restoration/camera_noise_test")["average"]
+    assert camera["input_psnr"] == pytest.approx(34.70, abs=0.01)
+    assert white["psnr"] >= 30.5 and camera["psnr"] >= 36.9
+
+
+def test_the_shipped_denoiser_leaves_no_seams_and_spares_a_clean_photo(denoiser):
+    clean = samples.coffee()[:256, :384]
+    noise = np.random.default_rng(0).normal(0, 25, clean.shape)
+    noisy = (clean + noise).clip(0, 255).round().astype(np.uint8)
+    tiled, whole = (rr.restore(denoiser, noisy, tile=tile) for tile in (128, 384))
+    assert psnr(clean, tiled) == pytest.approx(psnr(clean, whole), abs=0.05)
+    errors = [np.square(x - clean.astype(float)).mean((0, 2)) for x in (tiled, whole)]
+    assert (errors[0] / errors[1]).max() < 1.15  # in every column
+    assert psnr(clean, rr.restore(denoiser, clean)) > 40
+
+
+def test_the_shipped_upscaler_beats_bicubic():
+    truth = Image.fromarray(samples.astronaut()[:256, 100:356])
+    small = truth.resize((64, 64), Image.Resampling.BICUBIC)
+    ours = rr.restore(rr.grl(task="real_sr", pretrained=True), small)
+    ours, plain = (
+        psnr(np.asarray(truth), np.asarray(x))
+        for x in (ours, small.resize(truth.size, Image.BICUBIC))
     )
-    print(f"tiled {tiled}, whole {whole}")
-    assert tiled["psnr"] >= 30.5
-    assert abs(tiled["psnr"] - whole["psnr"]) < 0.02
+    assert ours > plain + 0.6
 
 
 def test_evaluate_gives_each_pictures_scores_its_outputs_and_its_provenance(tmp_path):

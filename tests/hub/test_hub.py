@@ -210,7 +210,7 @@ def test_push_load_and_publish(serve, tmp_path):
     assert (
         repos["me/edited"]["main"]["README.md"] == b"Mine" and len(repos["me/edited"]["main"]) == 3
     )
-    for name in ("gfrrn_tiny", "gfrrn_base", "grl_tiny_denoise"):
+    for name in ("gfrrn_tiny", "gfrrn_base", "grl_tiny_denoise", "grl_tiny_upscale"):
         assert repos[f"me/{name}"]["main"] == {
             p.name: p.read_bytes() for p in (WEIGHTS / name).iterdir()
         }

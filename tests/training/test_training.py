@@ -270,8 +270,8 @@ def test_clipping_asks_for_no_kernel_that_apples_gpus_lack(pairs, tmp_path, monk
 def test_a_deepened_grl_computes_the_same_function(size, tmp_path):
     model, x = small_grl(size, depths=(1, 2)), torch.rand(1, 3, 9, 20)
     model.save_pretrained(tmp_path)
-    deeper = build_model(str(tmp_path), {"depths": [4, 4]})
-    assert list(map(len, deeper.stages)) == [4, 4]
+    deeper = build_model(str(tmp_path), {"depths": [4, 4, 1]})
+    assert list(map(len, deeper.stages)) == [4, 4, 1]
     torch.testing.assert_close(deeper(x), model(x))
 
 

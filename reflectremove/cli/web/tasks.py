@@ -13,8 +13,9 @@ LABELS = {
     "gfrrn_tiny": "Remove reflections",
     "gfrrn_base": "Remove reflections with the larger, slower model",
     "grl_tiny_denoise": "Remove noise",
+    "grl_tiny_upscale": "Enlarge a small picture 4 times",
     "sr_grl_tiny_c3x2": "Enlarge a sharp picture 2 times",
-    "bsr_grl_base": "Enlarge a poor picture 4 times (slow)",
+    "bsr_grl_base": "Enlarge a poor picture 4 times, inventing detail (slow)",
     "jpeg_grl_small_c3q20": "Repair JPEG blocks (slow)",
     "db_motion_grl_base_realblur_j": "Remove camera shake (very slow)",
     "db_defocus_single_pixel_grl_base": "Sharpen a missed focus (very slow)",
@@ -39,5 +40,6 @@ def pending_download(name: str) -> str | None:
 
 def listing() -> list[dict[str, Any]]:
     return [
-        {"name": name, "label": label, "enlarges": "sr_" in name} for name, label in LABELS.items()
+        {"name": name, "label": label, "enlarges": label.startswith("Enlarge")}
+        for name, label in LABELS.items()
     ]
