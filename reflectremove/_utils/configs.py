@@ -2,11 +2,10 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from typing import Annotated, Any, TypeVar, dataclass_transform
+from typing import Annotated, Any, dataclass_transform
 
 import pydantic
 
-Config = TypeVar("Config")
 Share = Annotated[float, pydantic.Field(ge=0, le=1)]
 # Bounds on what a file can ask to be built.
 Width = Annotated[int, pydantic.Field(ge=1, le=4096)]
@@ -15,12 +14,12 @@ Few = Annotated[int, pydantic.Field(ge=1, le=64)]
 
 
 @dataclass_transform(frozen_default=True)
-def checked(cls: type[Config]) -> type[Config]:
+def checked[Config](cls: type[Config]) -> type[Config]:
     rules = pydantic.ConfigDict(extra="forbid", allow_inf_nan=False, defer_build=True)
     return pydantic.dataclasses.dataclass(cls, frozen=True, config=rules)  # type: ignore[return-value]
 
 
-def from_mapping(cls: type[Config], values: Mapping[str, Any]) -> Config:
+def from_mapping[Config](cls: type[Config], values: Mapping[str, Any]) -> Config:
     """Build a `checked` class from JSON or TOML values, or say in one line what is wrong."""
     try:
         return cls(**values)

@@ -22,7 +22,7 @@ class Report:
                 self.earlier = {
                     row["output"]: row for row in json.loads(path.read_bytes()) if row["outcome"]
                 }
-            except (ValueError, TypeError, KeyError):
+            except ValueError, TypeError, KeyError:
                 check_replaceable(path, overwrite)
 
     def add(

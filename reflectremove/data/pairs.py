@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -16,7 +16,6 @@ from ..pictures.reading import read_picture
 
 Folder = str | PathLike[str]
 Sample = tuple[Tensor, ...]  # the input, the truth, then whatever else the loss takes
-Item = TypeVar("Item")
 
 # The folders of the inputs, then that of the truth.
 LAYOUTS = (("blended", "transmission_layer"), ("input", "target"), ("left", "right", "target"))
@@ -83,7 +82,7 @@ def refuse(faults: list[str]) -> None:
         raise PictureError("\n".join(faults[:20] + more))
 
 
-def pick(rng: np.random.Generator, items: Sequence[Item]) -> Item:
+def pick[Item](rng: np.random.Generator, items: Sequence[Item]) -> Item:
     return items[int(rng.integers(len(items)))]
 
 

@@ -30,7 +30,7 @@ def score(
         output = (output * 255).round() / 255
     if protocol != "grl":
         ssim = structural_similarity(output, truth, data_range=1, channel_axis=0)
-        return float(np.mean(list(map(psnr, output, truth)))), float(ssim)
+        return float(np.mean(list(map(psnr, output, truth, strict=True)))), float(ssim)
     if scale > 1:
         output, truth = (_luma(x)[:, scale:-scale, scale:-scale] for x in (output, truth))
     return psnr(output, truth), _padded_gaussian_ssim(output, truth)

@@ -19,7 +19,7 @@ class ModelCard:
     limits: str = _UNSTATED
     licence_id: str = "other"  # the Hub's identifier, such as "mit"
 
-    def without(self, old: "ModelCard") -> "ModelCard":
+    def without(self, old: ModelCard) -> ModelCard:
         """For weights trained on from those that `old` describes: only its terms still hold."""
         names = [
             n for n in vars(self) if "licence" not in n and getattr(self, n) == getattr(old, n)

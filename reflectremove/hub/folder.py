@@ -94,7 +94,7 @@ def has_edited_card(source: str | PathLike[str], **hub_options: Any) -> bool:
         return _words(card) != _words(
             ModelCard(**manifest["card"]).markdown(manifest["architecture"])
         )
-    except (WeightsError, KeyError, TypeError, ValueError):
+    except WeightsError, KeyError, TypeError, ValueError:
         return True
 
 

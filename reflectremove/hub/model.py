@@ -4,7 +4,7 @@ import dataclasses
 import tempfile
 from os import PathLike
 from pathlib import Path
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor, nn
@@ -14,10 +14,8 @@ from .card import ModelCard
 from .folder import has_edited_card, write_folder
 from .transport import CARD_FILE, CONFIG_FILE, HUB, WEIGHTS_FILE, create_repo, upload
 
-Config = TypeVar("Config")
 
-
-class HubModel(nn.Module, Generic[Config]):
+class HubModel[Config](nn.Module):
     """A network built from one config, which saves and pushes as the Hub's models do."""
 
     architecture: ClassVar[str]

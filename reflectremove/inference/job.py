@@ -99,7 +99,7 @@ def run_job(
         else:
             cast(BinaryIO, targets[role]).write(encoded(role))
     returned = {
-        role: given.pack(list(map(partial(made, role), given.pictures, results)))
+        role: given.pack(list(map(partial(made, role), given.pictures, results, strict=True)))
         if given.pack
         else encoded(role)
         for role in returns

@@ -35,7 +35,7 @@ class Correction(NamedTuple):
     gain: Tensor
     offset: Tensor
 
-    def scaled(self, share: float | Tensor) -> "Correction":
+    def scaled(self, share: float | Tensor) -> Correction:
         return Correction(1 + share * (self.gain - 1), share * self.offset)
 
 

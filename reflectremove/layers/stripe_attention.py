@@ -106,7 +106,9 @@ class MixedAttention(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         check_maps(x, self.dim)
         windows = Windows(x, self.window, self.shift_window)
-        size = map(torch.sym_max, windows.padded, Windows(x, self.stripes.stripe).padded)
+        size = map(
+            torch.sym_max, windows.padded, Windows(x, self.stripes.stripe).padded, strict=True
+        )
         near, far = self.qkv(fit(x, *size)).chunk(2, -1)
         near = windows.merge(self.windows(*_split_qkv(near, windows, self.heads), windows, windows))
         return self.proj(torch.cat([near, self.stripes(x, far)], -1))

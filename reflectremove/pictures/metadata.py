@@ -24,10 +24,10 @@ class Metadata:
     native: dict[str, Any] = field(default_factory=dict)  # by the one format that can hold it
     lost: tuple[str, ...] = ()  # what the file had that no output will
 
-    def losing(self, what: str, **changes: Any) -> "Metadata":
+    def losing(self, what: str, **changes: Any) -> Metadata:
         return replace(self, lost=(*self.lost, what), **changes)
 
-    def fitted(self, height: int, width: int, turn: int = 1, scale: int = 1) -> "Metadata":
+    def fitted(self, height: int, width: int, turn: int = 1, scale: int = 1) -> Metadata:
         """For the picture once it is upright, enlarged and alone. A damaged block is left out."""
         patches: dict[str, Callable[[bytes], Any]] = {
             "exif": lambda block: exif.patched(block, height, width),

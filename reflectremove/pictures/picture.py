@@ -32,7 +32,7 @@ class Picture:
     half_chroma: bool = False  # a 4:2:0 JPEG: saving more would keep nothing more
 
     @classmethod
-    def from_array(cls, pixels: np.ndarray, depth: int = 0) -> "Picture":
+    def from_array(cls, pixels: np.ndarray, depth: int = 0) -> Picture:
         """From `(H, W)` or `(H, W, 1 to 4)`; a second or fourth channel is alpha."""
         pixels = np.atleast_3d(pixels).astype(pixels.dtype.newbyteorder("="), copy=False)
         pixels = widened(pixels, depth) if depth else pixels
@@ -41,7 +41,7 @@ class Picture:
         )
         return cls(colour, alpha, depth=depth * (depth > 8))
 
-    def mapped(self, function: Callable[[np.ndarray], np.ndarray], **given: Any) -> "Picture":
+    def mapped(self, function: Callable[[np.ndarray], np.ndarray], **given: Any) -> Picture:
         """With `function` applied to each of colour, alpha and extra that is not `given`."""
         planes = {
             name: getattr(self, name) for name in ("colour", "alpha", "extra") if name not in given

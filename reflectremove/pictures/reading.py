@@ -53,7 +53,7 @@ def decode(data: bytes, strip_metadata: bool = False) -> Picture:
         raise PictureError(kinds if data else "the file is empty")
     try:
         return prepared(replace(codec(format).decode(data), format=format), strip_metadata)
-    except (MemoryError, PictureError):
+    except MemoryError, PictureError:
         raise
     except Exception as error:  # each decoder has errors of its own
         raise PictureError(f"cannot decode it: {' '.join(str(error).split())}") from error

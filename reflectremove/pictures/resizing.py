@@ -18,7 +18,7 @@ def resize(x: Tensor, height: int, width: int) -> Tensor:
 
 def smaller(size: Sequence[Any], limit: Sequence[Any]) -> tuple[int, int]:
     """The lesser height and width. Unlike `min`, it lets export leave a size open."""
-    height, width = map(torch.sym_min, size, limit)
+    height, width = map(torch.sym_min, size, limit, strict=True)
     return cast(int, height), cast(int, width)
 
 

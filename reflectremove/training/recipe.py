@@ -62,7 +62,7 @@ class Recipe(SampleSettings):
             raise ValueError(f"scene_pattern is not a regular expression: {error}") from error
 
     @classmethod
-    def load(cls, preset: str | Path, **changes: Any) -> "Recipe":
+    def load(cls, preset: str | Path, **changes: Any) -> Recipe:
         """Read a preset, a TOML file or a run's `state.pt`. Changes to a table merge with it."""
         return from_mapping(cls, _merged(_read(preset), changes))
 

@@ -71,7 +71,7 @@ class TrainingState:
         if self.discriminator is not None:
             self.tensors["discriminator"] = _changing_tensors(self.discriminator)
 
-    def updater(self, accelerator: "Accelerator") -> Callable[[], bool]:
+    def updater(self, accelerator: Accelerator) -> Callable[[], bool]:
         """A function that applies the gradients, if all are finite, and counts the step."""
         recipe, first = self.recipe, self.step
         schedule = LambdaLR(self.optimizer, lambda done: recipe.rate_factor(first + done))

@@ -23,7 +23,7 @@ class _Inert(dict[Any, Any]):
     def __init__(self, *args: object, **kwargs: object) -> None:
         pass
 
-    def __call__(self, *args: object, **kwargs: object) -> "_Inert":
+    def __call__(self, *args: object, **kwargs: object) -> _Inert:
         return _Inert()
 
     __setstate__ = append = extend = add = __call__

@@ -133,6 +133,7 @@ def test_list(command):
         "gfrrn_tiny",
         "gfrrn_base",
         "grl_tiny_denoise",
+        "grl_tiny_upscale",
     ]
 
 

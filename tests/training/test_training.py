@@ -132,8 +132,9 @@ def test_a_run_resumes_after_its_starting_network_changed(command, pairs, tmp_pa
     assert rr.from_pretrained(run / "last").config.head == "correct"
 
 
-def test_checkpointing_changes_no_result(pairs, tmp_path):
-    recipes = [replace(RECIPE, steps=2, checkpointing=on) for on in (False, True)]
+@pytest.mark.parametrize("change", [{"checkpointing": True}, {"workers": 1}], ids=str)
+def test_checkpointing_and_workers_change_no_result(pairs, tmp_path, change):
+    recipes = [replace(RECIPE, steps=2, **changes) for changes in ({}, change)]
     models = [
         rr.train(small_gfrrn(), tmp_path / str(i), r, pairs=pairs) for i, r in enumerate(recipes)
     ]

@@ -116,7 +116,7 @@ class GFRRN(HubModel[GFRRNConfig]):
             Steps(*_mugi_blocks(level.dim, level.encoder_blocks), conv(level.dim, dim, 2, 2))
             for level, dim in zip(levels, next_dims, strict=True)
         )
-        self.fusions = nn.ModuleList(map(PriorFusion, prior_dims, levels[-3:]))
+        self.fusions = nn.ModuleList(map(PriorFusion, prior_dims[:-1], levels[-3:], strict=True))
         self.fusions.append(PriorFusion(prior_dims[-1], levels[-1], deepest=True))
         self.decoder = nn.ModuleList(
             DecoderLevel(config, level, finer)

@@ -58,7 +58,7 @@ def decode(data: bytes) -> Picture:
         segments, end = _segments(data)
         frame = next(content for marker, content in segments if marker in _FRAMES)
         depth, height, width, channels, sampling = struct.unpack_from(">BHHBxB", frame)
-    except (IndexError, StopIteration, struct.error):
+    except IndexError, StopIteration, struct.error:
         raise PictureError("the file is truncated") from None
     check_size(height, width)
     pixels = imagecodecs.jpeg8_decode(data[:end] + _END)

@@ -45,7 +45,7 @@ def decode(data: bytes) -> Picture:
                 native.append((name, content))
             elif name == b"caBX":
                 metadata = metadata.losing("content credentials, which sign the old pixels")
-        except (ValueError, IndexError, zlib.error, struct.error):
+        except ValueError, IndexError, zlib.error, struct.error:
             metadata = metadata.losing(f"unreadable {name.decode('latin-1')} chunk")
     colour = dict(native)
     tagged = metadata.cicp or metadata.icc_profile or b"sRGB" in colour

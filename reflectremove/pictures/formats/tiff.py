@@ -84,7 +84,7 @@ def _metadata(data: bytes, first: int, main: int) -> Metadata:
         metadata = replace(metadata, dpi=(x[0] / x[1] * inch, y[0] / y[1] * inch))
     try:
         return replace(metadata, exif=exif.extracted(data))
-    except (ValueError, struct.error):
+    except ValueError, struct.error:
         return metadata.losing("unreadable EXIF")
 
 
