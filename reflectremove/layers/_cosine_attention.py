@@ -34,9 +34,7 @@ class CosineAttention(nn.Module):
         super().__init__()
         self.heads = heads
         self.logit_scale = nn.Parameter(torch.full((heads, 1, 1), math.log(10)))
-        self.position_mlp = nn.Sequential(
-            Linear(2, 512), nn.ReLU(inplace=True), Linear(512, heads, bias=False)
-        )
+        self.position_mlp = nn.Sequential(Linear(2, 512), nn.ReLU(), Linear(512, heads, bias=False))
 
     def forward(self, q: Tensor, k: Tensor, v: Tensor, queries: Windows, keys: Windows) -> Tensor:
         """Attend from `unit_heads` queries to `unit_heads` keys; `v` is `(windows, M, C)`."""

@@ -46,9 +46,10 @@ class Linear(nn.Linear):
         if not (_HAS_ONEDNN and plain_cpu) or torch.compiler.is_compiling() or x.numel() < 2**15:
             return super().forward(x)
         # A 1x1 convolution runs on oneDNN, which is two to three times faster than MKL on AMD.
-        # The dilation changes no result, but without it torch goes back to MKL on one thread.
+        # A dilation changes no result and keeps it there on one thread, but slows gradients.
+        dilation = 1 if torch.is_grad_enabled() else 2
         rows = channels_first(x.reshape(1, -1, 1, x.shape[-1]))
-        out = F.conv2d(rows, self.weight[:, :, None, None], self.bias, dilation=2)
+        out = F.conv2d(rows, self.weight[:, :, None, None], self.bias, dilation=dilation)
         return out.permute(0, 2, 3, 1).reshape(*x.shape[:-1], -1)
 
 

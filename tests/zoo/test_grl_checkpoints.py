@@ -4,6 +4,7 @@ import collections
 import os
 import sys
 import types
+import zipfile
 from dataclasses import replace
 from functools import partial
 from http.server import SimpleHTTPRequestHandler
@@ -238,6 +239,8 @@ def test_ordinary_pickles_load(protocol, zipped, tmp_path):
 
 @pytest.mark.filterwarnings("ignore")
 def test_torchscript_is_not_run(tmp_path):
-    torch.jit.save(torch.jit.trace(torch.nn.Linear(1, 1), torch.ones(1)), tmp_path / "x.pt")
+    torch.save({}, tmp_path / "x.pt")
+    with zipfile.ZipFile(tmp_path / "x.pt", "a") as archive:  # the mark of what older torch wrote
+        archive.writestr("x/constants.pkl", b"")
     with pytest.raises(rr.WeightsError, match="code that is not run"):
         rr.from_pretrained(tmp_path / "x.pt")
