@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 import torch
 from hub_stand_in import TOKEN, hub_handler
-from huggingface_hub import constants
+from huggingface_hub import constants, hf_hub_download
 from PIL import Image
 from small_models import photo, write_pairs
 from spandrel_grl import spandrel_grl
@@ -25,6 +25,7 @@ from reflectremove.zoo import table
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SHORT_RUN = ["--steps", "1", "--set", "crop=32", "--set", "batch_size=1", "--set", "compile=false"]
+FEATURES = "timm/resnet18.a1_in1k"  # of the adversarial preset
 # Installing is `.ci/run`'s job, the demo has tests of its own, and benchmarks are not tests.
 RUN_ELSEWHERE = ("python3 -m venv", "reflectremove demo", "python -m benchmarks", "pytest")
 
@@ -40,9 +41,11 @@ def workspace(shipped, tmp_path, monkeypatch, serve):
     for name in ("photos", "their_results"):
         shutil.copytree("my_pairs/blended", name)
 
-    backbone = "models--" + shipped.config.backbone.repo.replace("/", "--")
     (tmp_path / "hub").mkdir()
-    (tmp_path / "hub" / backbone).symlink_to(Path(constants.HF_HUB_CACHE) / backbone)
+    hf_hub_download(FEATURES, "model.safetensors")
+    for repo in (shipped.config.backbone.repo, FEATURES):
+        cached = "models--" + repo.replace("/", "--")
+        (tmp_path / "hub" / cached).symlink_to(Path(constants.HF_HUB_CACHE) / cached)
     with (
         serve(hub_handler({})) as hub,
         serve(partial(SimpleHTTPRequestHandler, directory=tmp_path)) as release,
