@@ -8,6 +8,7 @@ from pathlib import Path
 import torch
 
 import reflectremove as rr
+from reflectremove._utils.devices import pick_precision
 from reflectremove.zoo.grl_checkpoints import official_config
 
 from .measure import header, isolated, peak_gb, row, seconds
@@ -99,7 +100,9 @@ def run_large(device: str) -> None:
         "Peak GB, imports included",
     )
     # spandrel's time varies by half from one process to the next, so take turns, three times.
-    theirs, ours = [], {"float32": [], "bfloat16": []}
+    theirs, ours = [], {"float32": []}
+    if pick_precision(torch.device(device)) == torch.bfloat16:
+        ours["bfloat16"] = []
     with tempfile.TemporaryDirectory() as scratch:
         for _ in range(3):
             theirs.append(isolated(_spandrel, Path(scratch) / "dn_grl_small_c3s25.ckpt", device)[0])
