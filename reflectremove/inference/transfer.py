@@ -11,7 +11,9 @@ from ..pictures.picture import store, strips, white
 from ..pictures.resizing import resize, smaller
 
 _GAIN_WINDOW = 5
-_FLAT_VARIANCE = 1e-3  # in flatter patches the gain stays near 1, so that fine texture survives
+# In flatter patches the gain stays near 1, so that fine texture survives. Any higher, and so do
+# reflected specks, which are faint in the small copy.
+_FLAT_VARIANCE = 2e-4
 _GAIN_RANGE = (0.0, 3.0)
 
 

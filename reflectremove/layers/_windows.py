@@ -142,7 +142,8 @@ def window_attention(
     def masked(kind: int) -> Tensor:
         if kind == 0:
             return bias
-        return bias.add((of_queries[kind, :, None] != of_keys[kind]).to(bias.dtype), alpha=_MASKED)
+        apart = torch.arange(4, device=bias.device)[:, None] != of_keys[kind]  # (regions, M)
+        return bias + (_MASKED * apart).to(bias.dtype).index_select(0, of_queries[kind])
 
     if windows.counts is None or bias[0].numel() <= _SMALL_WINDOW_LOGITS:  # one call beats four
         biases = torch.stack([masked(kind) for kind in range(4)]).index_select(0, windows.kinds)

@@ -162,6 +162,13 @@ def test_the_transfer_leaves_no_halo_and_keeps_texture():
     assert out[:300].std() > 0.95 * veiled[:300].std()
 
 
+def test_specks_that_are_gone_from_the_small_copy_fade_at_full_size():
+    truth = np.full((256, 256, 3), 0.1)
+    specked = truth + 0.6 * (np.random.default_rng(0).random((256, 256, 1)) < 0.05)
+    out = apply_correction(specked, *fit_correction(shrink(specked, 64, 64), shrink(truth, 64, 64)))
+    assert out.std() < 0.4 * specked.std()
+
+
 @pytest.mark.parametrize("seed", range(40))
 def test_tiles_cover_every_pixel_exactly_once(seed):
     rng = np.random.default_rng(seed)
