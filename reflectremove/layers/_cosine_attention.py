@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from ._maps import Linear
 from ._windows import Size, Windows, window_attention
-from .attention import join_heads, split_heads
+from .attention import aligned, join_heads, split_heads
 
 _BIAS_CHUNK_ELEMENTS = 2**21
 
@@ -40,7 +40,8 @@ class CosineAttention(nn.Module):
         """Attend from `unit_heads` queries to `unit_heads` keys; `v` is `(windows, M, C)`."""
         scale = self.logit_scale.clamp(max=math.log(100)).exp().to(k.dtype)
         q, k = (q * scale, k) if q.shape[2] < k.shape[2] else (q, k * scale)
-        v = split_heads(v, self.heads)
+        channels = q.shape[-1]
+        q, k, v = (aligned(x) for x in (q, k, split_heads(v, self.heads)))  # once for all rows
         (height, width), (key_height, key_width) = queries.window, keys.window
         bias = self._bias(queries.window, keys.window).to(v.dtype)
         q_regions, k_regions = queries.regions(), keys.regions()
@@ -61,9 +62,8 @@ class CosineAttention(nn.Module):
             part = bias.flatten(0, 2).index_select(0, index.flatten())
             part = part.view(self.heads, -1, key_height * key_width)
             regions = (q_regions[:, rows], k_regions)
-            parts.append(
-                join_heads(window_attention(q[:, :, rows], k, v, part, queries, 1, regions))
-            )
+            out = window_attention(q[:, :, rows], k, v, part, queries, 1, regions)
+            parts.append(join_heads(out[..., :channels]))
         return parts[0] if len(parts) == 1 else torch.cat(parts, 1)
 
     def _bias(self, queries: Size, keys: Size) -> Tensor:
