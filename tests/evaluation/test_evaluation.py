@@ -133,7 +133,7 @@ def test_the_shipped_denoiser_on_the_test_sets(denoiser, data):
     white = rr.evaluate(denoiser, data / "restoration/test/CBSD68", sigma=25)["average"]
     camera = rr.evaluate(denoiser, data / "restoration/camera_noise_test")["average"]
     assert camera["input_psnr"] == pytest.approx(34.70, abs=0.01)
-    assert white["psnr"] >= 30.5 and camera["psnr"] >= 36.9
+    assert white["psnr"] >= 30.5 and camera["psnr"] >= 37.0
 
 
 def test_the_shipped_denoiser_leaves_no_seams_and_spares_a_clean_photo(denoiser):
