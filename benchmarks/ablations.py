@@ -35,7 +35,6 @@ _SHORT_RUN: dict[str, Any] = {
     "batch_size": 8,
     "learning_rate": 8e-4,
     "warmup_steps": 20,
-    "metered_share": 0,
     "gate_samples": 0,
 }
 _BLENDS = 136
