@@ -69,8 +69,7 @@ class DynamicAgentAttention(WindowLayer):
         q_map, v_map = (x.unflatten(1, (self.streams, *self.window)).contiguous() for x in (q, v))
         agents = (self.pooling @ q_map.flatten(2, 3)).flatten(1, 2)
 
-        gather_bias: Tensor = self.gather_bias
-        spread_bias: Tensor = self.spread_bias
+        weight = None
         if self.window_importance is not None:
             weight = self.window_importance(q_map.flatten(0, 1)).view(-1, self.streams, 1)
             weight = weight.mean(1, keepdim=True)
@@ -80,11 +79,16 @@ class DynamicAgentAttention(WindowLayer):
                 weight = total * share / (share.sum(1, keepdim=True) + 1e-6)
             weight = weight.to(v.dtype)
             agents = agents * weight
-            gather_bias = gather_bias.to(v.dtype) * weight[:, None]
-            spread_bias = spread_bias.to(v.dtype) * weight[:, None].mT
+
+        def weighted(bias: Tensor, agent_axis: int) -> Tensor:
+            """One for each window, which is large: so each is made only as it is needed."""
+            if weight is None:
+                return bias
+            return bias.to(weight.dtype) * weight[:, None].transpose(-2, agent_axis)
 
         q, k, v, agents = (split_heads(x, self.heads) for x in (q, k, v, agents))
-        out = attention(q, agents, attention(agents, k, v, gather_bias), spread_bias)
+        summaries = attention(agents, k, v, weighted(self.gather_bias, -2))
+        out = attention(q, agents, summaries, weighted(self.spread_bias, -1))
         return join_heads(out) + convolve(self.local, v_map).flatten(1, 3)
 
 

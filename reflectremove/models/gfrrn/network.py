@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..._utils.heap import reusing_memory
+from ..._utils.heap import release_holes, reusing_memory
 from ...hub.model import HubModel
 from ...layers._maps import DepthToSpace, Linear, Steps, conv, convolve, resize_maps
 from ...layers.aflb import GaussianAFLB
@@ -86,8 +86,12 @@ class DecoderLevel(nn.Module):
 
     def forward(self, streams: Tensor, image: Tensor) -> Tensor:
         if self.frequency is not None:
+            release_holes(streams)
             streams = self.frequency(streams, image)
-        return self.tail(self.blocks(streams))
+        for block in self.blocks:
+            release_holes(streams)
+            streams = block(streams)
+        return self.tail(streams)
 
 
 class GFRRN(HubModel[GFRRNConfig]):
