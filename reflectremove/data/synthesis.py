@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from numpy.random import Generator
 from torch import Tensor
 
-from .operations import gaussian, log_uniform
+from .operations import blur, gaussian, log_uniform
 
 _GAMMA = 2.2
 
@@ -29,6 +29,8 @@ def regrade(rng: Generator, scene: Tensor) -> Tensor:
     soft = F.avg_pool2d(scene, 3, 1, 1, count_include_pad=False)
     scene = torch.lerp(soft, scene, rng.uniform(0.8, 1.9))
     scene = torch.lerp(scene.mean(0), scene, rng.uniform(0.7, 1.2)).clamp(0, 1)
+    if rng.random() < 0.3:
+        scene = shallow_focus(rng, scene)
     gain = tint(rng, 0.05) * rng.uniform(0.7, 1.15)
     scene = (scene ** log_uniform(rng, 0.75, 1.5) * gain).clamp(0, 1)
     if rng.random() < 0.15:  # things on display, before a dark wall
@@ -40,6 +42,18 @@ def regrade(rng: Generator, scene: Tensor) -> Tensor:
     if rng.random() < 0.3:  # prints, film and haze have no true black
         scene = _screen(scene, log_uniform(rng, 0.02, 0.22) * tint(rng, 0.15))
     return scene
+
+
+def shallow_focus(rng: Generator, scene: Tensor) -> Tensor:
+    """Keep one part in focus. Few of the photos do, so blur alone would mean "reflection"."""
+    size = scene.shape[1:]
+    sigma = log_uniform(rng, 1.2, 4) * min(size) / 224
+    depth = _field(rng, size, cells=int(rng.integers(2, 5)))
+    depth = 3 * (depth / depth.std() + rng.uniform(0, 1))  # sharp below 0, softest above 3
+    light = scene**_GAMMA
+    near, far = blur(light, sigma / 2), blur(light, sigma)
+    light = light.lerp(near, depth.clamp(0, 1)).lerp(far, (depth / 2 - 0.5).clamp(0, 1))
+    return light.clamp(0, 1) ** (1 / _GAMMA)
 
 
 def _reshade_skin(rng: Generator, scene: Tensor) -> Tensor:

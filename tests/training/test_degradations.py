@@ -10,7 +10,7 @@ from reflectremove.data.degradations import shrink_bicubic
 from reflectremove.data.noise import any_noise, camera_noise
 from reflectremove.data.pairs import to_tensor
 from reflectremove.data.small_pictures import degrade_and_shrink
-from reflectremove.data.synthesis import metered
+from reflectremove.data.synthesis import metered, shallow_focus
 
 SCENE = to_tensor(astronaut()[40:168, 160:288])
 
@@ -55,3 +55,11 @@ def test_metering_darkens_a_blend_but_not_below_its_scene(seed):
     assert (
         SCENE.mean() <= metered(np.random.default_rng(seed), blended, SCENE).mean() < blended.mean()
     )
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_shallow_focus_blurs_one_part_and_adds_no_light(seed):
+    soft = shallow_focus(np.random.default_rng(seed), SCENE)
+    assert 0.05 < ((soft - SCENE).abs().amax(0) < 1e-5).float().mean() < 0.7
+    assert soft.diff().abs().mean() < 0.95 * SCENE.diff().abs().mean()
+    assert abs((soft**2.2).mean() / (SCENE**2.2).mean() - 1) < 0.01
