@@ -4,6 +4,7 @@ import re
 import runpy
 from collections.abc import Sequence
 from importlib import import_module
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -74,6 +75,11 @@ def chosen_model(
 
 def deepened(model: GRL, depths: Sequence[int]) -> GRL:
     """The same function with more blocks or stages: the new ones start as the identity."""
+    if any(new < old for old, new in zip_longest(model.config.depths, depths, fillvalue=0)):
+        raise ValueError(
+            f"depths {list(depths)} would drop trained blocks; "
+            f"set model_options.depths to {list(model.config.depths)} or more"
+        )
     deeper = GRL(with_options(model.config, {"depths": depths}))
     fresh = {
         name: torch.zeros_like(tensor)

@@ -274,6 +274,8 @@ def test_a_deepened_grl_computes_the_same_function(size, tmp_path):
     deeper = build_model(str(tmp_path), {"depths": [4, 4, 1]})
     assert list(map(len, deeper.stages)) == [4, 4, 1]
     torch.testing.assert_close(deeper(x), model(x))
+    with pytest.raises(ValueError, match=r"drop trained blocks.*\[1, 2\]"):
+        build_model(str(tmp_path), {"depths": [4]})
 
 
 def test_recipe_mistakes_are_named(tmp_path):
