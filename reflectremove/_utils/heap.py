@@ -37,7 +37,7 @@ def reusing_memory(x: torch.Tensor) -> AbstractContextManager[None]:
 
 
 def release_holes(maps: torch.Tensor) -> None:
-    """Between blocks on large `maps`, give the kept memory back.
+    """Before work on large `maps`, give the kept memory back.
 
     glibc often cannot fit an aligned map into the hole that an equal one left, so holes pile up.
     """

@@ -5,8 +5,9 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
+from ._bands import BandedLayer
 from ._maps import add_scaled, check_choice, check_maps
-from ._windows import Size, WindowLayer
+from ._windows import Size, WindowLayer, as_size
 from .agent_attention import DynamicAgentAttention, LayerwiseDynamicAgentAttention, Weighting
 from .mugi import DualStreamLocalityBlock
 from .window_attention import WindowAttention
@@ -19,7 +20,7 @@ _WEIGHTINGS: dict[str, Weighting] = {
 }
 
 
-class DualStreamBlock(nn.Module):
+class DualStreamBlock(BandedLayer):
     """Attention within and across two streams, then a gated convolution.
 
     Maps `(2, B, H, W, C)` to the same shape, and starts as the identity.
@@ -37,6 +38,7 @@ class DualStreamBlock(nn.Module):
     ) -> None:
         super().__init__()
         check_choice("attention", attention, AttentionKind)
+        self.window = as_size(window)
         self.norm = nn.LayerNorm(dim)
         self.within: WindowLayer
         self.across: WindowLayer
@@ -51,9 +53,14 @@ class DualStreamBlock(nn.Module):
         self.attention_scale = nn.Parameter(torch.zeros(dim))
         self.locality = DualStreamLocalityBlock(dim)
         self.locality_scale = nn.Parameter(torch.zeros(dim))
+        self.note_parts()
 
     def forward(self, x: Tensor) -> Tensor:
         check_maps(x, len(self.attention_scale), streams=2)
+        x = self.in_bands(self._attended, x, unit=self.window[0])
+        return self.locality(x, self.locality_scale)
+
+    def _attended(self, x: Tensor) -> Tensor:
         normed = self.norm(x)
         attended = self.within(normed.flatten(0, 1)).unflatten(0, (2, -1)) + self.across(normed)
-        return self.locality(add_scaled(x, attended, self.attention_scale), self.locality_scale)
+        return add_scaled(x, attended, self.attention_scale)

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from ._bands import BandedLayer
 from ._maps import Linear, add_scaled, check_maps, conv, convolve, global_mean
 
 
@@ -12,7 +13,7 @@ def mutual_gate(x: Tensor) -> Tensor:
     return values * (gates.flip(0) if len(x) > 1 else gates)
 
 
-class DualStreamLocalityBlock(nn.Module):
+class DualStreamLocalityBlock(BandedLayer):
     """DSLP: norm, expand, depthwise convolution, mutual gate, channel attention, project.
 
     It returns `x + scale * DSLP(x)`.
@@ -25,13 +26,18 @@ class DualStreamLocalityBlock(nn.Module):
         self.local = conv(2 * dim, 2 * dim, groups=2 * dim)
         self.channel_gate = Linear(dim, dim)
         self.proj = Linear(dim, dim)
+        self.note_parts()
 
     def forward(self, x: Tensor, scale: Tensor) -> Tensor:
-        gated = mutual_gate(convolve(self.local, self.expand(self.norm(x))))
-        return add_scaled(x, self.proj(gated * self.channel_gate(global_mean(gated))), scale)
+        gated = self.in_bands(self._gated, x, reach=1)
+        weights = self.channel_gate(global_mean(gated))
+        return self.in_bands(lambda x, y: add_scaled(x, self.proj(y * weights), scale), x, gated)
+
+    def _gated(self, x: Tensor) -> Tensor:
+        return mutual_gate(convolve(self.local, self.expand(self.norm(x))))
 
 
-class MuGIBlock(nn.Module):
+class MuGIBlock(BandedLayer):
     """Mutually gated interactive block: `(streams, B, H, W, C)` to the same shape.
 
     It starts as the identity. With `streams=1` it is NAFNet's block.
@@ -46,9 +52,12 @@ class MuGIBlock(nn.Module):
         self.expand = Linear(dim, 2 * dim)
         self.proj = Linear(dim, dim)
         self.gate_scale = nn.Parameter(torch.zeros(dim))
+        self.note_parts()
 
     def forward(self, x: Tensor) -> Tensor:
         check_maps(x, len(self.gate_scale), len(self.stream_scales))
         scales = torch.stack(list(self.stream_scales))[:, None, None, None]
-        x = self.locality(x, scales)
+        return self.in_bands(self._feed_forward, self.locality(x, scales))
+
+    def _feed_forward(self, x: Tensor) -> Tensor:
         return add_scaled(x, self.proj(mutual_gate(self.expand(self.norm(x)))), self.gate_scale)

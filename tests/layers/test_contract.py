@@ -13,6 +13,7 @@ from torch import nn
 import reflectremove as rr
 from reflectremove import layers
 from reflectremove.hub.model import HubModel
+from reflectremove.layers import _bands
 
 DIM = 32
 MAP, STREAMS, IMAGE, PHOTO = (f"B H W {DIM}", f"2 B H W {DIM}", "B H W 3", "B 3 H W")
@@ -99,6 +100,33 @@ def test_each_dense_submodule_is_called_once_and_its_output_is_left_alone(case, 
         case.module(*case.inputs(1, 130, 150))
     assert {len(outputs) for outputs in calls.values()} == {1}
     assert all(torch.equal(*outputs[0]) for outputs in calls.values())
+
+
+@pytest.fixture
+def thin_bands(monkeypatch):
+    for name, value in {"_BAND_ELEMENTS": 1, "_FEWEST_TOKENS": 100, "_ROWS_PER_REACH": 2}.items():
+        monkeypatch.setattr(_bands, name, value)
+
+
+@pytest.mark.parametrize("size", [(2, 61, 35), (1, 96, 7)])
+def test_bands_give_what_the_whole_map_does(case, size, thin_bands):
+    inputs = case.inputs(*size)
+    whole = run(case.module, inputs)  # with gradients there are no bands
+    with torch.no_grad():
+        torch.testing.assert_close(run(case.module, inputs), whole, atol=1e-4, rtol=1e-4)
+
+
+@torch.no_grad()
+def test_only_a_layer_as_it_was_built_works_in_bands(thin_bands, monkeypatch):
+    block, x = copy.deepcopy(layers.DualStreamBlock(DIM)), torch.rand(2, 1, 36, 20, DIM)
+    heights, forward = [], block.norm.forward
+    monkeypatch.setattr(block.norm, "forward", lambda x: heights.append(x.shape[2]) or forward(x))
+    block(x)
+    with block.within.qkv.register_forward_hook(lambda *_: None):
+        block(x)
+    block.within = layers.WindowAttention(DIM, shift=True)
+    block(x)
+    assert heights == [12, 12, 12, 36, 36]
 
 
 def test_wrong_ranks_and_layouts_are_named(layer_case):

@@ -85,13 +85,10 @@ class DecoderLevel(nn.Module):
             self.tail = nn.Sequential(DepthToSpace(2), *blocks, Linear(dim, finer.dim))
 
     def forward(self, streams: Tensor, image: Tensor) -> Tensor:
+        release_holes(streams)
         if self.frequency is not None:
-            release_holes(streams)
             streams = self.frequency(streams, image)
-        for block in self.blocks:
-            release_holes(streams)
-            streams = block(streams)
-        return self.tail(streams)
+        return self.tail(self.blocks(streams))
 
 
 class GFRRN(HubModel[GFRRNConfig]):

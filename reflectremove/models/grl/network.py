@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 from ..._utils.heap import reusing_memory
 from ...hub.model import HubModel
+from ...layers._bands import BandedLayer
 from ...layers._maps import (
     DepthToSpace,
     Steps,
@@ -38,7 +39,7 @@ class ChannelAttentionConv(nn.Module):
         return x * self.gate(global_mean(x)).sigmoid()
 
 
-class GRLBlock(nn.Module):
+class GRLBlock(BandedLayer):
     """A post-norm transformer layer. `index`, within its stage, sets its shifts and stripe."""
 
     def __init__(self, config: GRLConfig, index: int, drop_path: float) -> None:
@@ -60,12 +61,13 @@ class GRLBlock(nn.Module):
         init_linears(self.mlp)
         for norm in (self.norm1, self.norm2):  # as in Swin V2, a block starts near the identity
             nn.init.constant_(norm.weight, 0.1)
+        self.note_parts()
 
     def forward(self, x: Tensor) -> Tensor:
         attended = self.attention(x)
         x = x if self.conv is None else x + self.conv(x)
         x = x + self._drop(self.norm1(attended))
-        return x + self._drop(self.norm2(self.mlp(x)))
+        return x + self._drop(self.in_bands(lambda band: self.norm2(self.mlp(band)), x))
 
     def _drop(self, branch: Tensor) -> Tensor:
         if not self.training or not self.drop_path:
