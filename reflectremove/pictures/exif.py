@@ -99,7 +99,10 @@ def patched(exif: bytes, height: int, width: int) -> bytes:
     old, new = Block(exif), bytearray(exif)
     top = old.entries(old.first)
     inner = old.entries(old.integer(top.get(_EXIF)))
-    changes = [(top.get(_ORIENTATION), 1), (top.get(256), width), (top.get(257), height)]
+    for slot in old.slots(old.first):  # also a malformed or repeated one, which others may obey
+        if old.number(slot, 2) == _ORIENTATION and old.word == 4:
+            struct.pack_into(old.order + "HI4s", new, slot + 2, *old.entry(SHORT, 1)[:3])
+    changes = [(top.get(256), width), (top.get(257), height)]
     for entry, value in [*changes, (inner.get(40962), width), (inner.get(40963), height)]:
         if entry and old.integer(entry) != value and old.word == 4:
             kind = SHORT if entry.type == SHORT and value < 2**16 else LONG

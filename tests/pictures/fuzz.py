@@ -22,7 +22,7 @@ from reflectremove.pictures.picture import Picture
 from reflectremove.pictures.reading import codec, decode
 from reflectremove.pictures.writing import encode
 
-FORMATS = ["JPEG", "PNG", "TIFF", "WEBP", "AVIF"]
+FORMATS = ["JPEG", "PNG", "TIFF", "WEBP", "AVIF", "HEIF"]
 AREA = "{Type=Face,Area={X=0.2,Y=0.3,W=0.1,H=0.2}}"
 TAGS = [
     *[

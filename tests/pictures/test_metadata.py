@@ -8,6 +8,7 @@ import shutil
 import struct
 import subprocess
 import warnings
+from pathlib import Path
 
 import imagecodecs
 import numpy as np
@@ -326,7 +327,7 @@ def test_a_forked_worker_reads_sixteen_bits_after_its_parent(tmp_path):
 def test_damaged_metadata_never_costs_the_picture():
     from fuzz import fuzz
 
-    fuzz(range(300))
+    fuzz([*range(300), 1104])  # the last has a malformed orientation, which the HEIC codec obeys
 
 
 def test_an_avifs_profile_is_not_outranked_in_a_png(tmp_path):
@@ -334,3 +335,11 @@ def test_an_avifs_profile_is_not_outranked_in_a_png(tmp_path):
         tagged(tmp_path / "a.avif", icc_profile=imagecodecs.cms_profile("adobergb")), "png"
     )
     assert tags(out, "-ColorPrimaries", "-ColorSpaceData") == {"ColorSpaceData": "RGB "}
+
+
+def test_what_an_avif_crops_away_stays_hidden():
+    path = Path(__file__).with_name("cropped.avif")  # avifenc -l --crop 3,1,6,4 --irot 1
+    ramp = 2 * np.arange(120).reshape(10, 12)
+    assert np.array_equal(read_picture(path).colour[..., 0], np.rot90(ramp[1:5, 3:9]))
+    with pytest.raises(rr.PictureError, match="crop lies outside"):
+        rr.restore(MODEL, path.read_bytes().replace(b"clap\0\0\0\6", b"clap\0\0\0\x60"))

@@ -106,7 +106,21 @@ def decode(data: bytes) -> Picture:
     # libavif would refuse the picture for a fault in its EXIF, so it is not shown that item.
     data = data.replace(items.meta[b"iinf"], items.meta[b"iinf"].replace(b"\0Exif", b"\0free"), 1)
     picture = Picture.from_array(imagecodecs.avif_decode(data, 0, numthreads=os.cpu_count()), depth)
+    if b"clap" in properties:
+        picture = _cropped(picture, properties[b"clap"])
     return replace(picture, metadata=metadata, lossless=False, turn=turn)
+
+
+def _cropped(picture: Picture, aperture: bytes) -> Picture:
+    """The part that viewers show. Its size, and its offset from the centre, are fractions."""
+    width, height, right, down = (a / b for a, b in struct.iter_unpack(">iI", aperture))
+    box = []
+    for side, shown, offset in zip(picture.size, (height, width), (down, right), strict=True):
+        start = int((side - shown) / 2 + offset)
+        box.append(slice(start, start + round(shown)))
+        if not 0 <= start < box[-1].stop <= side:
+            raise PictureError("its crop lies outside the picture")
+    return picture.mapped(lambda plane: plane[*box].copy())
 
 
 def encode(picture: Picture) -> bytes:
