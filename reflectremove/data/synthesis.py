@@ -29,7 +29,7 @@ def regrade(rng: Generator, scene: Tensor) -> Tensor:
     soft = F.avg_pool2d(scene, 3, 1, 1, count_include_pad=False)
     scene = torch.lerp(soft, scene, rng.uniform(0.8, 1.9))
     scene = torch.lerp(scene.mean(0), scene, rng.uniform(0.7, 1.2)).clamp(0, 1)
-    if rng.random() < 0.3:
+    if rng.random() < 0.15:
         scene = shallow_focus(rng, scene)
     gain = tint(rng, 0.05) * rng.uniform(0.7, 1.15)
     scene = (scene ** log_uniform(rng, 0.75, 1.5) * gain).clamp(0, 1)
