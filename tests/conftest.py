@@ -8,10 +8,18 @@ from pathlib import Path
 
 import pytest
 import torch
+from huggingface_hub import constants
 from small_models import small_gfrrn, small_grl
 
 import reflectremove as rr
 from reflectremove import cli
+
+
+def pytest_configure():
+    # The Hub's client cannot open a connection with a timeout of over 24 days, which some hosts
+    # set to mean "none". Subprocesses read the variable.
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, 600)
+    os.environ["HF_HUB_ETAG_TIMEOUT"] = str(constants.HF_HUB_ETAG_TIMEOUT)
 
 
 @pytest.fixture(autouse=True)
