@@ -20,10 +20,12 @@ from .synthesis import (
     paper_blend,
     pasted_blend,
     regrade,
+    shallow_focus,
     tint,
 )
 
 _PAIR_SCENE_SHARE, _FRAMED_SHARE, _PASTED_SHARE = 0.25, 0.12, 0.1
+_SHALLOW_PAIR_SHARE = 0.2
 
 
 class ReflectionSamples(Dataset[Sample]):
@@ -92,6 +94,8 @@ class ReflectionSamples(Dataset[Sample]):
                 blended = torch.lerp(clean, blended, rng.uniform(0.3, 1))
             gain, gamma = tint(rng, 0.06) * rng.uniform(0.75, 1.15), log_uniform(rng, 0.8, 1.25)
             blended, clean = ((x**gamma * gain).clamp(0, 1) for x in (blended, clean))
+            if rng.random() < _SHALLOW_PAIR_SHARE:
+                blended, clean = shallow_focus(rng, [blended, clean])
         return blended, clean, (blended - clean).clamp(0, 1)
 
     def _crop(self, rng: Generator, pair: Pair) -> list[Tensor]:

@@ -26,7 +26,7 @@ class SampleSettings:
     synthetic_share: Share = 0.6
     clean_share: Share = 0.05
     metered_share: Share = 0.0  # of synthetic blends: darken them, as a camera's metering does
-    vary_pairs: bool = True  # fade real pairs towards their truth, and shift their tone
+    vary_pairs: bool = True  # fade real pairs towards their truth, and vary their tone and focus
     match_exposure: bool = False  # darken truths that are brighter than their blends
     noise: Literal["white", "any"] = "white"
     sigma: tuple[NonNegativeFloat, NonNegativeFloat] = (5, 50)

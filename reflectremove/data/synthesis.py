@@ -30,7 +30,7 @@ def regrade(rng: Generator, scene: Tensor) -> Tensor:
     scene = torch.lerp(soft, scene, rng.uniform(0.8, 1.9))
     scene = torch.lerp(scene.mean(0), scene, rng.uniform(0.7, 1.2)).clamp(0, 1)
     if rng.random() < 0.15:
-        scene = shallow_focus(rng, scene)
+        (scene,) = shallow_focus(rng, [scene])
     gain = tint(rng, 0.05) * rng.uniform(0.7, 1.15)
     scene = (scene ** log_uniform(rng, 0.75, 1.5) * gain).clamp(0, 1)
     if rng.random() < 0.15:  # things on display, before a dark wall
@@ -44,16 +44,19 @@ def regrade(rng: Generator, scene: Tensor) -> Tensor:
     return scene
 
 
-def shallow_focus(rng: Generator, scene: Tensor) -> Tensor:
-    """Keep one part in focus. Few of the photos do, so blur alone would mean "reflection"."""
-    size = scene.shape[1:]
+def shallow_focus(rng: Generator, layers: Sequence[Tensor]) -> list[Tensor]:
+    """Keep the same part of each layer in focus.
+
+    Few of the photos have a shallow focus, so blur alone would mean "reflection".
+    """
+    size = layers[0].shape[1:]
     sigma = log_uniform(rng, 1.2, 4) * min(size) / 224
     depth = _field(rng, size, cells=int(rng.integers(2, 5)))
     depth = 3 * (depth / depth.std() + rng.uniform(0, 1))  # sharp below 0, softest above 3
-    light = scene**_GAMMA
+    light = torch.cat(list(layers)) ** _GAMMA
     near, far = blur(light, sigma / 2), blur(light, sigma)
     light = light.lerp(near, depth.clamp(0, 1)).lerp(far, (depth / 2 - 0.5).clamp(0, 1))
-    return light.clamp(0, 1) ** (1 / _GAMMA)
+    return list((light.clamp(0, 1) ** (1 / _GAMMA)).split(3))
 
 
 def _reshade_skin(rng: Generator, scene: Tensor) -> Tensor:

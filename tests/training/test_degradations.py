@@ -58,8 +58,9 @@ def test_metering_darkens_a_blend_but_not_below_its_scene(seed):
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_shallow_focus_blurs_one_part_and_adds_no_light(seed):
-    soft = shallow_focus(np.random.default_rng(seed), SCENE)
+def test_shallow_focus_blurs_the_same_part_of_each_layer_and_adds_no_light(seed):
+    soft, dim = shallow_focus(np.random.default_rng(seed), [SCENE, SCENE / 2])
+    torch.testing.assert_close(dim, soft / 2, atol=2e-3, rtol=0)  # a pair stays a pair
     assert 0.05 < ((soft - SCENE).abs().amax(0) < 1e-5).float().mean() < 0.7
     assert soft.diff().abs().mean() < 0.95 * SCENE.diff().abs().mean()
     assert abs((soft**2.2).mean() / (SCENE**2.2).mean() - 1) < 0.01
