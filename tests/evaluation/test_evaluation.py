@@ -124,7 +124,7 @@ def test_the_shipped_gfrrn_on_the_test_sets(shipped, data):
         weights=list(SET_WEIGHTS.values()),
     )
     assert report["average"]["input_psnr"] == pytest.approx(23.00, abs=0.01)
-    assert report["average"]["psnr"] >= 26.6  # 26.68 in float32
+    assert report["average"]["psnr"] >= 26.6  # 26.85 in float32
     for row in report["sets"]:
         assert row["psnr"] > row["input_psnr"] + (row["set"] == "objects50")
 
