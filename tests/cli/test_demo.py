@@ -130,7 +130,11 @@ def test_the_command_serves_the_shipped_model_and_leaves_nothing(chromium, shipp
     (scratch := tmp_path / "scratch").mkdir()
     arguments = [sys.executable, "-m", "reflectremove", "demo"]
     environment = os.environ | {"TMPDIR": str(scratch)}
-    with subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True, env=environment) as process:
+    # An ignored signal, as under nohup, is inherited; one with a handler starts at its default.
+    inherited = signal.signal(signal.SIGHUP, signal.default_int_handler)
+    process = subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True, env=environment)
+    signal.signal(signal.SIGHUP, inherited)
+    with process:
         try:
             url = process.stdout.readline().split()[-1]
             sockets = psutil.Process(process.pid).net_connections()
